@@ -1,0 +1,17 @@
+"""The one family of errors that puncta raises on purpose. Each message is one line for a user."""
+
+
+class PunctaError(Exception):
+    """Something that the user can mend: the message names the file and the cause."""
+
+
+class FormatError(PunctaError):
+    """A point cloud file is malformed, or its format cannot hold what was asked."""
+
+
+class StreamError(PunctaError):
+    """A compressed stream is damaged, cut short or from a later version."""
+
+
+class SettingsError(PunctaError, ValueError):
+    """Options are out of range, or contradict each other or the input."""

@@ -1,0 +1,24 @@
+"""The unit that a tile is made of."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Coder(IntEnum):
+    """What a chunk's payload is. The numbers are part of the format."""
+
+    OCTREE = 0
+    SCAN = 1
+    ORDER = 2
+    VALUES = 3
+    ZSTD = 4
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Codes `fields` (indices into the record type), given the earlier chunks in `reads`."""
+
+    coder: Coder
+    fields: tuple[int, ...]
+    reads: tuple[int, ...]
+    payload: bytes
