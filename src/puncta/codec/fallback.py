@@ -1,0 +1,54 @@
+"""zstd, for data that suits no model, and cheap ways to tell whether it would win.
+
+Level 19 runs at about 2 MB a second. So a quick level sees all the data, long repeats included,
+and a sample says how much further level 19 would go.
+"""
+
+import zstandard
+
+from puncta.errors import StreamError
+
+LEVEL = 19
+WINDOW_LOG = 23  # that of level 19
+SAMPLE_BYTES = 1 << 17
+SAMPLE_PIECES = 4
+BEST_GAIN = 0.4  # level 19 is not expected under this share of the quick size
+SAMPLE_MARGIN = 0.85  # nor this far under what the sample suggests
+
+Buffer = bytes | memoryview
+
+
+def strong() -> zstandard.ZstdCompressor:
+    return zstandard.ZstdCompressor(LEVEL)
+
+
+def quick() -> zstandard.ZstdCompressor:
+    parameters = zstandard.ZstdCompressionParameters.from_level(
+        1, window_log=WINDOW_LOG, enable_ldm=True
+    )
+    return zstandard.ZstdCompressor(compression_params=parameters)
+
+
+def sample_of(data: Buffer) -> bytes:
+    if len(data) <= SAMPLE_BYTES:
+        return bytes(data)
+    stride, size = len(data) // SAMPLE_PIECES, SAMPLE_BYTES // SAMPLE_PIECES
+    return b"".join(data[piece * stride : piece * stride + size] for piece in range(SAMPLE_PIECES))
+
+
+def may_win(quick_size: int, sample: bytes, size_to_beat: int) -> bool:
+    """Whether level 19 might get under `size_to_beat`, where `quick` reached `quick_size`."""
+    if quick_size * BEST_GAIN >= size_to_beat:
+        return False
+    gain = len(strong().compress(sample)) / len(quick().compress(sample))
+    return quick_size * gain * SAMPLE_MARGIN < size_to_beat
+
+
+def unpack(payload: Buffer, size: int) -> bytes:
+    """The `size` bytes that one frame holds."""
+    try:
+        if zstandard.frame_content_size(payload) == size:
+            return zstandard.decompress(payload)
+    except zstandard.ZstdError:
+        pass
+    raise StreamError("damaged: a zstd frame does not hold what it should")

@@ -1,0 +1,15 @@
+"""Lets a program tell its user why the first run is slow, without importing Numba to ask."""
+
+from collections.abc import Callable
+
+waiting: list[Callable[[], object]] = []
+
+
+def on_compile(callback: Callable[[], object]) -> None:
+    """Call back once, when a kernel is not in the cache and has to be compiled."""
+    waiting.append(callback)
+
+
+def announce_compiling() -> None:
+    while waiting:
+        waiting.pop()()
