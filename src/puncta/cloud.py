@@ -1,0 +1,144 @@
+"""A point cloud in memory: one record a point, and what its file held around the records."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.lib.recfunctions import repack_fields
+from numpy.typing import ArrayLike
+
+from puncta.errors import SettingsError
+
+AXES = ("x", "y", "z")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a file was laid out, so that it can be written the same way again."""
+
+    format: str
+    head: bytes
+    """Everything in the file before the point records, verbatim."""
+
+
+def position_fields(dtype: np.dtype) -> tuple[str, str, str] | None:
+    """The names of x, y and z in any letter case, or None where a record lacks one."""
+    scalars = [name for name in dtype.names or () if not dtype[name].shape]
+    found = []
+    for axis in AXES:
+        spellings = [name for name in (axis, axis.upper()) if name in scalars]
+        if not spellings:
+            return None
+        found.append(spellings[0])
+    return found[0], found[1], found[2]
+
+
+def packed(dtype: np.dtype) -> np.dtype:
+    """The same fields in the same order, little-endian and without gaps."""
+    return repack_fields(dtype).newbyteorder("<")
+
+
+class Cloud:
+    """Points with named fields.
+
+    `Cloud(xyz, red=r, normal=n)` takes n x 3 positions, which become the fields x, y and z, and
+    any other fields as arrays of n values or of n x k. Every array keeps its type.
+    """
+
+    records: np.ndarray
+    """A packed little-endian structured array."""
+    layout: Layout | None
+    tail: bytes
+    """What followed the records in the file: faces, other elements, trailing bytes."""
+
+    def __init__(self, /, xyz: ArrayLike, **fields: ArrayLike) -> None:
+        positions = _as_array("positions", xyz)
+        if positions.shape == (0,):
+            positions = positions.reshape(0, 3)
+        if positions.ndim != 2 or positions.shape[1] != 3:
+            raise SettingsError(f"positions must have the shape (n, 3), not {positions.shape}")
+        if positions.dtype.kind == "b":
+            raise SettingsError("positions must be numbers, not bool")
+        columns = dict(zip(AXES, positions.T, strict=True))
+        for name, values in fields.items():
+            if name in AXES or not name:
+                raise SettingsError(f"a field beside the positions cannot be named {name!r}")
+            columns[name] = _as_array(f"field {name!r}", values)
+            if columns[name].shape[:1] != (len(positions),):
+                raise SettingsError(
+                    f"field {name!r} has the shape {columns[name].shape}, "
+                    f"but there are {len(positions)} points"
+                )
+        dtype = np.dtype([(name, part.dtype, part.shape[1:]) for name, part in columns.items()])
+        _check_fields(dtype)
+        self.records = np.empty(len(positions), packed(dtype))
+        for name, column in columns.items():
+            self.records[name] = column
+        self.layout = None
+        self.tail = b""
+
+    @classmethod
+    def from_records(
+        cls, records: np.ndarray, layout: Layout | None = None, tail: bytes = b""
+    ) -> Self:
+        """Wrap a structured array, copying it only if it is not packed and little-endian."""
+        records = np.asarray(records)
+        if not records.dtype.names or records.ndim != 1:
+            raise SettingsError("records must be a one-dimensional array with named fields")
+        _check_fields(records.dtype)
+        cloud = cls.__new__(cls)
+        cloud.records = np.ascontiguousarray(records, packed(records.dtype))
+        cloud.layout = layout
+        cloud.tail = tail
+        return cloud
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self.records.dtype.names or ()
+
+    @property
+    def positions(self) -> np.ndarray:
+        """An n x 3 copy of x, y and z."""
+        names = position_fields(self.records.dtype)
+        if names is None:
+            raise SettingsError(f"the cloud has no x, y and z, only {', '.join(self.fields)}")
+        return np.stack([self.records[name] for name in names], axis=1)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.fields:
+            raise KeyError(f"no field {name!r}: the cloud has {', '.join(self.fields)}")
+        return self.records[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.fields
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __repr__(self) -> str:
+        dtype = self.records.dtype
+        fields = ", ".join(
+            f"{name} {dtype[name].base}{list(dtype[name].shape) or ''}" for name in self.fields
+        )
+        return f"<Cloud of {len(self):,} point{'' if len(self) == 1 else 's'}: {fields}>"
+
+
+def _as_array(what: str, values: ArrayLike) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise SettingsError(f"{what} must have the same number of values in every row") from error
+
+
+def _check_fields(dtype: np.dtype) -> None:
+    for name in dtype.names or ():
+        base, shape = dtype[name].base, dtype[name].shape
+        # A long double has another layout on each kind of processor.
+        if base.kind not in "biuf" or base.itemsize > 8:
+            raise SettingsError(
+                f"field {name!r} holds {base.name}: use bool, integers or floats of up to 64 bits"
+            )
+        if len(shape) > 1 or 0 in shape:
+            raise SettingsError(
+                f"field {name!r} has the shape {shape} at each point: use one value or a row"
+            )
