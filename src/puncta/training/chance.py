@@ -1,0 +1,22 @@
+"""Random draws that the generators of training data share."""
+
+import math
+
+import numpy as np
+
+
+def happens(rng: np.random.Generator, chance: float) -> bool:
+    return bool(rng.random() < chance)
+
+
+def log_uniform(rng: np.random.Generator, least: float, most: float) -> float:
+    return math.exp(rng.uniform(math.log(least), math.log(most)))
+
+
+def waves(
+    rng: np.random.Generator, positions: np.ndarray, wavelength: float, count: int = 6
+) -> np.ndarray:
+    """A smooth random field of unit variance, at n x 3 positions."""
+    frequencies = rng.normal(0, 2 * math.pi / wavelength / math.sqrt(3), (3, count))
+    phases = positions @ frequencies + rng.uniform(0, 2 * math.pi, count)
+    return np.sin(phases.astype(np.float32)).sum(axis=-1) * math.sqrt(2 / count)
