@@ -23,7 +23,7 @@ def recoloured(mesh: Mesh, rng: np.random.Generator, donors: Sequence[Mesh]) -> 
     if happens(rng, 0.55):
         mesh = _with_own_textures(mesh, texel)
     else:
-        donor = donors[rng.integers(len(donors))] if donors else mesh
+        donor = donors[int(rng.integers(len(donors)))] if donors else mesh
         mesh = _projected_onto(mesh, normals, _swatch(donor, rng), texel, rng)
     if happens(rng, 0.9):
         mesh = replace(mesh, textures=tuple(photographed(each, rng) for each in mesh.textures))
@@ -46,13 +46,19 @@ def _with_own_textures(mesh: Mesh, texel: float) -> Mesh:
 
 
 def _swatch(donor: Mesh, rng: np.random.Generator) -> np.ndarray:
-    """A square of a mesh's texture, around a place that a face uses."""
+    """A square of a mesh's texture, with little of the blank space between its charts."""
+    squares = [_square(donor, rng) for _ in range(6)]
+    best = max(squares, key=lambda square: np.mean(np.diff(square[::16, ::4, 1], prepend=0) != 0))
+    return resized(best, SWATCH_SIDE / len(best))
+
+
+def _square(donor: Mesh, rng: np.random.Generator) -> np.ndarray:
     face = rng.integers(len(donor.corners))
     texture = donor.textures[donor.texture_of_face[face]]
     side = math.ceil(min(texture.shape[:2]) * rng.uniform(0.3, 1))
     room = np.array(texture.shape[1::-1]) - side
     left, top = (donor.paint[face, 0, UV] % 1 * room).astype(int)
-    return resized(texture[top : top + side, left : left + side], SWATCH_SIDE / side)
+    return texture[top : top + side, left : left + side]
 
 
 def _projected_onto(

@@ -29,7 +29,7 @@ def photographed(texture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if happens(rng, 0.25):
         planes[0] += rng.uniform(0.3, 1.5) * (planes[0] - _blurred(planes[0], rng.uniform(0.7, 2)))
     if happens(rng, 0.25):
-        planes[1:] = _chroma_halved(planes[1:])
+        planes[1:] = [_halved(chroma) for chroma in planes[1:]]
     picture = np.rint(np.tensordot(planes, FROM_YCC, (0, 1))).clip(0, 255).astype(np.uint8)
     return _through_jpeg(picture, rng) if happens(rng, 0.25) else picture
 
@@ -48,7 +48,9 @@ def _noise(shape: tuple[int, ...], rng: np.random.Generator, grain: float) -> np
     """Noise of unit variance, alike over about `grain` texels."""
     if grain > 1.5:  # made small and enlarged, which is much quicker than a wide blur
         small = _noise(tuple(int(side / grain) + 2 for side in shape), rng, 1.0)
-        return np.asarray(Image.fromarray(small).resize(shape[::-1], Image.Resampling.BICUBIC))
+        return np.asarray(
+            Image.fromarray(small).resize(list(shape[::-1]), Image.Resampling.BICUBIC)
+        )
     noise = rng.standard_normal(shape, np.float32)
     if grain > 0.35:
         noise = _blurred(noise, grain)
@@ -67,6 +69,8 @@ def _regrade(planes: np.ndarray, rng: np.random.Generator) -> None:
         planes[0] = (mean + (planes[0] - mean) * log_uniform(rng, 0.6, 2)).clip(2)
     if happens(rng, 0.6):
         planes *= log_uniform(rng, 0.3, 1.4)
+    if happens(rng, 0.85):  # most cameras are set to keep the highlights
+        planes *= min(1, rng.uniform(190, 240) / max(np.quantile(planes[0, ::8, ::8], 0.98), 1))
 
 
 def _print_pattern(planes: np.ndarray, rng: np.random.Generator) -> None:
@@ -109,11 +113,9 @@ def _add_sensor_noise(planes: np.ndarray, rng: np.random.Generator) -> None:
         chroma += level * _noise(shape, rng, grain)
 
 
-def _chroma_halved(chroma: np.ndarray) -> np.ndarray:
-    images = [Image.fromarray(plane) for plane in chroma]
-    return np.stack(
-        [image.reduce(2).resize(image.size, Image.Resampling.BILINEAR) for image in images]
-    )
+def _halved(chroma: np.ndarray) -> np.ndarray:
+    image = Image.fromarray(chroma)
+    return np.asarray(image.reduce(2).resize(image.size, Image.Resampling.BILINEAR))
 
 
 def _through_jpeg(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
