@@ -19,6 +19,8 @@ class Layout:
     format: str
     head: bytes
     """Everything in the file before the point records, verbatim."""
+    digits: str = ""
+    """How a text file printed its float32 columns, such as ".8g .8g .6f". Store it with `head`."""
 
 
 def position_fields(dtype: np.dtype) -> tuple[str, str, str] | None:
