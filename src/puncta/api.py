@@ -1,0 +1,188 @@
+"""The verbs of the Python API. The package's top level offers each of them."""
+
+import gzip
+import io
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from puncta import formats
+from puncta.cloud import Cloud
+from puncta.codec.comparison import compare
+from puncta.codec.decoder import Stream, decode_cloud, decode_to_file, open_stream
+from puncta.codec.encoder import encode_stream
+from puncta.codec.info import Info, describe
+from puncta.codec.names import STREAM_SUFFIX, blaming, is_stream, output_name
+from puncta.codec.output import new_file
+from puncta.codec.pipeline import Pipeline, Progress
+from puncta.codec.records import drain, narrow, with_fields
+from puncta.codec.settings import FieldNames, Settings, parse_fields
+from puncta.codec.sources import CloudSource, FileSource, require_regular_file
+from puncta.errors import FormatError, SettingsError, StreamError
+from puncta.formats.source import StrPath, is_gzipped
+
+GZIP_LEVEL = 6
+
+Data = bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What coding one file came to. Sizes are those on disk, and `info` is the stream's."""
+
+    source: Path
+    target: Path
+    source_bytes: int
+    target_bytes: int
+    seconds: float
+    info: Info
+
+
+def encode(cloud: Cloud, **settings: Any) -> bytes:
+    """Compress a cloud, exactly unless `settings` ask for a loss.
+
+    They are `effort`, `reorder`, `precision`, `fields`, `model`, `verify` and `threads`.
+    """
+    file = io.BytesIO()
+    encode_stream(_cloud_source(cloud), file, Settings.parse(**settings))
+    return file.getvalue()
+
+
+def decode(data: Data, *, fields: FieldNames | None = None, threads: int | None = None) -> Cloud:
+    """The cloud that `encode` made `data` from."""
+    return _decode(data, fields, threads)
+
+
+def read(path: StrPath, *, fields: FieldNames | None = None, threads: int | None = None) -> Cloud:
+    """Read a file of any format, .pnc included."""
+    if is_stream(Path(path)):
+        return _decode(path, fields, threads)
+    cloud = formats.read(path)
+    with blaming(path, SettingsError):
+        kept = with_fields(cloud.records.dtype, parse_fields(fields))
+    return Cloud.from_records(narrow(cloud.records, kept), cloud.layout, cloud.tail)
+
+
+def write(
+    path: StrPath, cloud: Cloud, *, force: bool = False, allow_loss: bool = False, **settings: Any
+) -> None:
+    """Write the format that the suffix names. A .pnc takes the settings of `encode`."""
+    path = Path(path)
+    if is_stream(path):
+        with new_file(path, force=force) as file:
+            encode_stream(_cloud_source(cloud), file, Settings.parse(**settings))
+        return
+    if settings:
+        raise SettingsError(f"{path}: only a {STREAM_SUFFIX} file takes {', '.join(settings)}")
+    format, layout, records = formats.format_of(path), cloud.layout, cloud.records
+    with _new_cloud_file(path, force) as file:
+        formats.write(
+            file, format, layout, records.dtype, len(cloud), [records], [cloud.tail], allow_loss
+        )
+
+
+def encode_file(
+    source: StrPath,
+    target: StrPath | None = None,
+    *,
+    force: bool = False,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Summary:
+    """Compress a file tile by tile, into `target` or beside itself. Settings are as in `encode`."""
+    start, source = time.perf_counter(), Path(source)
+    checked, original = Settings.parse(**settings), FileSource(source)
+    target = output_name(source, None if target is None else Path(target), STREAM_SUFFIX)
+    with (
+        new_file(target, force=force, inputs=[source]) as file,
+        blaming(source, FormatError, SettingsError, StreamError),
+    ):
+        encode_stream(original, file, checked, progress)
+        described = describe(open_stream(file))
+    return _summary(source, target, start, described)
+
+
+def decode_file(
+    source: StrPath,
+    target: StrPath | None = None,
+    *,
+    fields: FieldNames | None = None,
+    allow_loss: bool = False,
+    threads: int | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> Summary:
+    """Decompress a file tile by tile, into the format of `target` or the one that it came from."""
+    start, source = time.perf_counter(), Path(source)
+    with Pipeline(threads, progress) as pipeline, _opened(source) as stream:
+        described = describe(stream)
+        target = output_name(source, None if target is None else Path(target), stream.suffix)
+        format = formats.format_of(target)
+        with _new_cloud_file(target, force, source) as file:
+            decode_to_file(stream, file, format, parse_fields(fields), allow_loss, pipeline)
+    return _summary(source, target, start, described)
+
+
+def info(source: StrPath | Data) -> Info:
+    """What a stream holds and where its bytes go."""
+    with _opened(source) as stream:
+        return describe(stream)
+
+
+def verify(
+    source: StrPath | Data,
+    against: StrPath | Cloud | None = None,
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Info:
+    """Decode in memory, and raise `StreamError` at damage or a difference from `against`."""
+    with Pipeline(threads, progress) as pipeline, _opened(source) as stream:
+        if against is None:
+            drain(stream.runs(pipeline), stream.tail())
+        elif isinstance(against, Cloud):
+            compare(stream, CloudSource(against), pipeline)
+        else:
+            compare(stream, FileSource(Path(against)), pipeline)
+        return describe(stream)
+
+
+def _cloud_source(cloud: Cloud) -> CloudSource:
+    if not isinstance(cloud, Cloud):
+        raise TypeError(f"expected a Cloud, such as puncta.Cloud(xyz), not {type(cloud).__name__}")
+    return CloudSource(cloud)
+
+
+def _decode(source: StrPath | Data, fields: FieldNames | None, threads: int | None) -> Cloud:
+    with Pipeline(threads) as pipeline, _opened(source) as stream:
+        return decode_cloud(stream, parse_fields(fields), pipeline)
+
+
+@contextmanager
+def _opened(source: StrPath | Data) -> Iterator[Stream]:
+    if isinstance(source, Data):
+        yield open_stream(io.BytesIO(source))
+        return
+    path = Path(source)
+    require_regular_file(path)
+    with path.open("rb") as file, blaming(path, SettingsError, StreamError):
+        yield open_stream(file)
+
+
+@contextmanager
+def _new_cloud_file(path: Path, force: bool, *inputs: Path) -> Iterator[BinaryIO]:
+    with new_file(path, force=force, inputs=inputs) as file, blaming(path, FormatError):
+        if is_gzipped(path):
+            # With no name and no time in it, the same cloud gives the same bytes.
+            with gzip.GzipFile("", "wb", GZIP_LEVEL, file, mtime=0) as packed:
+                yield cast(BinaryIO, packed)
+        else:
+            yield file
+
+
+def _summary(source: Path, target: Path, start: float, described: Info) -> Summary:
+    sizes = source.stat().st_size, target.stat().st_size
+    return Summary(source, target, *sizes, time.perf_counter() - start, described)

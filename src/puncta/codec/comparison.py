@@ -1,0 +1,139 @@
+"""Checks that a stream gives back its source, less only the loss that the stream records."""
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO, cast
+
+import numpy as np
+
+from puncta import formats
+from puncta.codec.decoder import Stream
+from puncta.codec.pipeline import Pipeline
+from puncta.codec.records import drain, names_of, opaque
+from puncta.codec.sources import CloudSource, Source
+from puncta.errors import StreamError
+from puncta.formats.reader import Reader
+from puncta.formats.source import blocks_of
+from puncta.stream.container import ContentHash
+
+
+def compare(stream: Stream, source: Source, pipeline: Pipeline) -> None:
+    """Raise `StreamError` at the first difference."""
+    with source.open_reader() as reader:
+        comparison = Comparison(stream, reader)
+        runs, tail = comparison.runs(pipeline), comparison.tail()
+        if reader.byte_exact and stream.layout and stream.loss.keeps_all:
+            _compare_written(stream, runs, tail, source)
+        drain(runs, tail)
+
+
+def differs(how: str) -> StreamError:
+    return StreamError(f"differs from the original: {how}")
+
+
+class Comparison:
+    """Passes on what a stream decodes to, while holding it against the original."""
+
+    def __init__(self, stream: Stream, original: Reader | CloudSource) -> None:
+        self._stream, self._original = stream, original
+        self._compare_headers()
+        # Faces may name either of two equal points, so on both sides each point stands for the
+        # first decoded one that equals it.
+        self._renumbers = stream.loss.reordered and formats.refers_to_points(stream.layout)
+        self._first_equal = np.zeros((2, stream.count if self._renumbers else 0), np.int64)
+
+    def runs(self, pipeline: Pipeline) -> Iterator[np.ndarray]:
+        stream, first = self._stream, 0
+        originals = self._original.runs(stream.run_size)
+        for decoded in stream.runs(pipeline):
+            run = next(originals, decoded[:0])
+            if len(decoded) != len(run):
+                raise differs("the points are tiled in another way")
+            expected = stream.loss.apply(run, stream.dtype)
+            if stream.loss.reordered:
+                self._compare_sets(decoded, expected, first)
+            else:
+                _compare_in_order(decoded, expected, first)
+            first += len(run)
+            yield decoded
+        drain(originals, ())
+
+    def tail(self) -> Iterator[bytes]:
+        layout = self._stream.layout
+        decoded, original = self._stream.tail(), self._original.tail()
+        if self._renumbers and layout:
+            decoded = formats.renumber(layout, decoded, self._first_equal[0])
+            original = formats.renumber(layout, original, self._first_equal[1])
+        decoded_hash = ContentHash()
+        for piece in decoded:
+            decoded_hash.update(piece)
+            yield piece
+        if decoded_hash.digest() != _hash_of(original):
+            raise differs("in what follows the points")
+
+    def _compare_headers(self) -> None:
+        stream, original = self._stream, self._original
+        if stream.count != original.count:
+            raise differs(f"it has {stream.count:,} points, not {original.count:,}")
+        ours, theirs = (
+            [(name, dtype[name]) for name in names_of(dtype)]
+            for dtype in (stream.dtype, original.dtype)
+        )
+        if ours != [field for field in theirs if field in ours or not stream.loss.fields_dropped]:
+            raise differs("in the fields or their types")
+        if stream.layout and original.layout and stream.layout != original.layout:
+            raise differs("in the file's header")
+
+    def _compare_sets(self, decoded: np.ndarray, expected: np.ndarray, first: int) -> None:
+        ours, theirs = (
+            np.unique(opaque(side), return_index=True, return_inverse=True, return_counts=True)
+            for side in (decoded, expected)
+        )
+        distinct, first_rows, our_places, counts = ours
+        their_distinct, _, their_places, their_counts = theirs
+        if not (np.array_equal(distinct, their_distinct) and np.array_equal(counts, their_counts)):
+            raise differs(f"among points {first:,} to {first + len(decoded) - 1:,}")
+        if self._renumbers:
+            rows = first + first_rows[np.stack([our_places, their_places])]
+            self._first_equal[:, first : first + len(decoded)] = rows
+
+
+def _compare_in_order(decoded: np.ndarray, expected: np.ndarray, first: int) -> None:
+    wrong = opaque(decoded).view(np.uint8) != opaque(expected).view(np.uint8)
+    if wrong.any():
+        row = int(wrong.argmax()) // decoded.itemsize
+        ours, theirs = decoded[row : row + 1], expected[row : row + 1]
+        names = [n for n in names_of(decoded.dtype) if ours[n].tobytes() != theirs[n].tobytes()]
+        raise differs(f"in {', '.join(names)} of point {first + row:,}")
+
+
+def _hash_of(pieces: Iterable[bytes]) -> bytes:
+    content_hash = ContentHash()
+    for piece in pieces:
+        content_hash.update(piece)
+    return content_hash.digest()
+
+
+class HashingFile(io.RawIOBase):
+    def __init__(self) -> None:
+        self.content_hash = ContentHash()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.content_hash.update(data)
+        return memoryview(data).nbytes
+
+
+def _compare_written(
+    stream: Stream, runs: Iterable[np.ndarray], tail: Iterable[bytes], source: Source
+) -> None:
+    """Take in the format's writer too: the promise is about the file, not the records."""
+    written = HashingFile()
+    format = formats.format_of(f"source{stream.suffix}")
+    file = cast(BinaryIO, written)
+    formats.write(file, format, stream.layout, stream.dtype, stream.count, runs, tail)
+    with source.open_content() as content:
+        if written.content_hash.digest() != _hash_of(blocks_of(content)):
+            raise differs("in the bytes of the file as it is written")

@@ -1,0 +1,104 @@
+"""Turns a source into a stream."""
+
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from puncta import formats
+from puncta.codec import whole_file
+from puncta.codec.comparison import compare
+from puncta.codec.decoder import open_stream
+from puncta.codec.header import TilesHeader
+from puncta.codec.loss import Loss
+from puncta.codec.pipeline import Pipeline, Progress
+from puncta.codec.records import box_of, drain, run_size, with_fields
+from puncta.codec.settings import Settings
+from puncta.codec.sources import CloudSource, Source
+from puncta.codec.tail import write_tail
+from puncta.formats.reader import Reader
+from puncta.nn.models import Models
+from puncta.stream.container import Tile, TileWriter, hash_records
+from puncta.stream.index import Box
+
+Coded = tuple[Tile, Box, np.ndarray | None]
+
+
+def encode_stream(
+    source: Source, file: BinaryIO, settings: Settings, progress: Progress | None = None
+) -> None:
+    """`file` must be empty, and open for reading too: the tiles may be replaced or verified."""
+    with Pipeline(settings.threads, progress) as pipeline:
+        with source.open_reader() as reader:
+            loss = Loss.asked(settings, reader.layout, reader.dtype)
+            has_rival = source.has_content and loss.keeps_values
+            if has_rival and whole_file.is_tiny(source):
+                # Read to the end all the same, so that a malformed file is refused.
+                drain(reader.runs(run_size(reader.count, reader.dtype)), reader.tail())
+                file.write(whole_file.whole_stream(source))
+            elif has_rival:
+                survey = pipeline.workers.submit(whole_file.survey, source, pipeline)
+                _write_tiles(reader, source.suffix, file, settings, loss, pipeline)
+                if smaller := whole_file.smaller_stream(source, survey.result(), file.tell()):
+                    file.seek(0)
+                    file.truncate()
+                    file.write(smaller)
+            else:
+                _write_tiles(reader, source.suffix, file, settings, loss, pipeline)
+        if settings.verify:
+            compare(open_stream(file), source, pipeline)
+
+
+def _write_tiles(
+    reader: Reader | CloudSource,
+    suffix: str,
+    file: BinaryIO,
+    settings: Settings,
+    loss: Loss,
+    pipeline: Pipeline,
+) -> None:
+    models = Models.for_effort(settings.effort, settings.model)
+    header = TilesHeader(
+        suffix,
+        reader.count,
+        with_fields(reader.dtype, settings.fields),
+        reader.layout,
+        settings.effort,
+        loss,
+        tuple(model.digest for model in models.models),
+        settings.model.data if settings.model else b"",
+    )
+    writer = TileWriter(file, header.pack())
+    renumbers = loss.reordered and formats.refers_to_points(header.layout)
+    new_index = np.arange(header.count if renumbers else 0)
+
+    runs = reader.runs(run_size(reader.count, reader.dtype))
+    pipeline.progress(0, header.count)
+    for tile, box, source_rows in _code_tiles(runs, header, models, pipeline):
+        if renumbers and source_rows is not None:
+            rows = new_index[writer.count : writer.count + tile.count]
+            rows[source_rows] = rows.copy()
+        writer.add_tile(tile, box)
+        pipeline.progress(writer.count, header.count)
+
+    tail = reader.tail()
+    if renumbers and header.layout:
+        tail = formats.renumber(header.layout, tail, new_index)
+    write_tail(writer, tail, pipeline)
+    writer.finish()
+
+
+def _code_tiles(
+    runs: Iterable[np.ndarray], header: TilesHeader, models: Models, pipeline: Pipeline
+) -> Iterator[Coded]:
+    from puncta.codec.tile import TileSettings, encode_tile  # loads Numba, which takes 0.4 s
+
+    settings = TileSettings(header.loss.reordered, header.loss.steps)
+
+    def code(run: np.ndarray) -> Coded:
+        records = header.loss.apply(run, header.dtype)
+        coded = encode_tile(records, settings, models, pipeline.workers)
+        tile = Tile(len(records), hash_records(coded.records), coded.chunks)
+        return tile, box_of(coded.records), coded.source_rows
+
+    return pipeline.drive(code, (run for run in runs if len(run)))

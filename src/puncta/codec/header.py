@@ -1,0 +1,144 @@
+"""What a stream says of itself before its body."""
+
+import io
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import zstandard
+
+from puncta import formats
+from puncta.cloud import Layout
+from puncta.codec import fallback
+from puncta.codec.loss import Loss
+from puncta.codec.records import names_of
+from puncta.errors import FormatError, SettingsError, StreamError
+from puncta.nn.models import DIGEST_BYTES, MAX_MODEL_BYTES
+from puncta.stream.index import HASH_BYTES
+from puncta.stream.wire import Cursor, blob, damaged, listed, text, varint
+
+FIELD_TYPES = tuple(
+    np.dtype(f"<{code}")
+    for code in ("b1", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
+)
+"""A type's place here is its number in the format."""
+MAX_FIELDS = 1 << 14
+MAX_RECORD_BYTES = 1 << 20
+MAX_DESCRIPTION_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class TilesHeader:
+    suffix: str
+    """That of the source's name, less any `.gz`."""
+    count: int
+    dtype: np.dtype
+    layout: Layout | None
+    effort: str
+    loss: Loss
+    digests: tuple[bytes, ...]
+    own_model: bytes
+    """The file of the one model among `digests` that is not shipped, or empty."""
+
+    def pack(self) -> bytes:
+        layout = self.layout or Layout("", b"")
+        description = (
+            text(self.suffix)
+            + varint(self.count)
+            + listed(_pack_field(name, self.dtype[name]) for name in names_of(self.dtype))
+            + text(layout.format)
+            + blob(layout.head)
+            + text(layout.digits)
+            + text(self.effort)
+            + self.loss.pack()
+            + listed(self.digests)
+        )
+        if len(names_of(self.dtype)) > MAX_FIELDS or self.dtype.itemsize > MAX_RECORD_BYTES:
+            raise SettingsError(
+                f"a point may have at most {MAX_FIELDS} fields and {MAX_RECORD_BYTES} bytes"
+            )
+        if len(description) > MAX_DESCRIPTION_BYTES:
+            raise SettingsError(f"a header may take at most {MAX_DESCRIPTION_BYTES >> 20} MB")
+        model = self.own_model and fallback.quick().compress(self.own_model)
+        # The file's head repeats the fields' names, so they are compressed together.
+        return blob(fallback.strong().compress(description)) + blob(model)
+
+    @classmethod
+    def unpack(cls, header: Cursor) -> Self:
+        description = unpack_at_most(header.blob(), MAX_DESCRIPTION_BYTES)
+        model = header.blob()
+        header.finish()
+
+        cursor = Cursor(io.BytesIO(description), header.part)
+        suffix = _read_suffix(cursor)
+        count = cursor.varint()
+        dtype = _read_dtype(cursor)
+        layout = Layout(cursor.text(), cursor.blob(), cursor.text())
+        if layout.format not in ("", formats.format_of(f"source{suffix}")):
+            raise damaged("the header's format and suffix disagree")
+        effort, loss = cursor.text(), Loss.unpack(cursor)
+        digests = cursor.listed(lambda: cursor.take(DIGEST_BYTES))
+        cursor.finish()
+        own_model = model and unpack_at_most(model, MAX_MODEL_BYTES)
+        kept_layout = layout if layout.format else None
+        return cls(suffix, count, dtype, kept_layout, effort, loss, digests, own_model)
+
+
+@dataclass(frozen=True)
+class WholeFileHeader:
+    suffix: str
+    size: int
+    content_hash: bytes
+
+    def pack(self) -> bytes:
+        return text(self.suffix) + varint(self.size) + self.content_hash
+
+    @classmethod
+    def unpack(cls, header: Cursor) -> Self:
+        unpacked = cls(_read_suffix(header), header.varint(), header.take(HASH_BYTES))
+        header.finish()
+        return unpacked
+
+
+def unpack_at_most(frame: bytes, most: int) -> bytes:
+    """The content of a zstd frame that states a size of up to `most` bytes."""
+    try:
+        size = zstandard.frame_content_size(frame)
+    except zstandard.ZstdError:
+        size = -1
+    if not 0 <= size <= most:
+        raise damaged("a zstd frame states an impossible size")
+    return fallback.unpack(frame, size)
+
+
+def _read_suffix(cursor: Cursor) -> str:
+    suffix = cursor.text()
+    # It ends up in the output's name, so it must not be able to lead anywhere.
+    if not re.fullmatch(r"\.[A-Za-z0-9]{1,8}", suffix):
+        raise damaged("the header has an impossible suffix")
+    try:
+        formats.format_of(f"source{suffix}")
+    except FormatError:
+        raise StreamError(
+            f"the stream holds a {suffix} file, which this release does not know: upgrade puncta"
+        ) from None
+    return suffix
+
+
+def _pack_field(name: str, field: np.dtype) -> bytes:
+    (width,) = field.shape or (0,)
+    return text(name) + varint(FIELD_TYPES.index(field.base)) + varint(width)
+
+
+def _read_dtype(cursor: Cursor) -> np.dtype:
+    fields = {}
+    count = cursor.varint(most=MAX_FIELDS)
+    for _ in range(count):
+        name, base = cursor.text(), FIELD_TYPES[cursor.varint(most=len(FIELD_TYPES) - 1)]
+        width = cursor.varint(most=MAX_RECORD_BYTES)
+        fields[name] = np.dtype((base, (width,))) if width else base
+    record_bytes = sum(field.itemsize for field in fields.values())
+    if len(fields) != count or "" in fields or not 0 < record_bytes <= MAX_RECORD_BYTES:
+        raise damaged("the header has impossible fields")
+    return np.dtype(list(fields.items()))

@@ -1,0 +1,72 @@
+"""Rounds positions to a grid through the origin."""
+
+from decimal import Decimal
+
+import numpy as np
+
+from puncta.cloud import position_fields
+from puncta.codec.records import names_of, opaque
+from puncta.codec.settings import Steps
+from puncta.errors import SettingsError
+
+MAX_WHOLE_STEP = 1 << 62
+MAX_CELL = 1 << 50  # further out, a step is lost in the rounding of float64 itself
+
+
+def steps_for(dtype: np.dtype, precision: Steps) -> Steps:
+    """The steps that the positions' types can follow: integers take the whole step below."""
+    x, y, z = (
+        step if dtype[name].kind == "f" else float(min(max(int(step), 1), MAX_WHOLE_STEP))
+        for name, step in zip(_positions(dtype), precision, strict=True)
+    )
+    return x, y, z
+
+
+def round_positions(records: np.ndarray, steps: Steps) -> np.ndarray:
+    """A copy on the grid. A value stays as it is where its type cannot hold the grid point."""
+    rounded = opaque(records).copy().view(records.dtype)
+    for name, step in zip(_positions(records.dtype), steps, strict=True):
+        column = rounded[name]
+        if column.dtype.kind == "f":
+            _round_floats(column, step)
+        elif step > 1 and column.dtype.kind != "b":
+            _round_integers(column, min(int(step), MAX_WHOLE_STEP))
+    return rounded
+
+
+def _positions(dtype: np.dtype) -> tuple[str, str, str]:
+    if names := position_fields(dtype):
+        return names
+    raise SettingsError(f"precision needs x, y and z, but there is {', '.join(names_of(dtype))}")
+
+
+@np.errstate(all="ignore")
+def _round_floats(column: np.ndarray, step: float) -> None:
+    # 3 * 0.1 is not 0.3, but 3 * 1 / 10 is: text then prints as briefly as the step was typed.
+    numerator, denominator = map(float, Decimal(repr(step)).as_integer_ratio())
+
+    def grid_points(cells: np.ndarray) -> np.ndarray:
+        return (cells * numerator / denominator).astype(column.dtype)
+
+    values = column.astype(np.float64)
+    cells = np.rint(values / step) + 0.0  # cell -0.0 is cell 0
+    points = grid_points(cells)
+
+    # Narrowing a grid point to the column's type can leave its neighbour the nearer of the two.
+    far = np.flatnonzero(np.abs(points - values) > step / 2)
+    errors = points[far] - values[far]
+    others = grid_points(cells[far] - np.sign(errors))
+    points[far] = np.where(np.abs(others - values[far]) < np.abs(errors), others, points[far])
+
+    np.copyto(column, points, where=(np.abs(cells) < MAX_CELL) & (np.abs(points - values) <= step))
+
+
+def _round_integers(column: np.ndarray, step: int) -> None:
+    limits = np.iinfo(column.dtype)
+    values = column.astype(np.uint64 if column.dtype == np.uint64 else np.int64)
+    down = values % step
+    up = step - down
+    rises = up <= down
+    fits = np.where(rises, values <= limits.max - up, values >= limits.min + down)
+    points = np.where(rises, values + up, values - down)
+    np.copyto(column, points, casting="unsafe", where=fits)

@@ -1,0 +1,69 @@
+"""Small operations on runs of records."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from puncta.cloud import position_fields
+from puncta.errors import SettingsError
+from puncta.stream.container import MAX_TILE_BYTES, MAX_TILE_RECORDS
+from puncta.stream.index import Box
+
+
+def names_of(dtype: np.dtype) -> tuple[str, ...]:
+    return dtype.names or ()
+
+
+def with_fields(dtype: np.dtype, fields: Sequence[str] | None) -> np.dtype:
+    """The record type that has only `fields`, in their old order."""
+    if fields is None:
+        return dtype
+    names = names_of(dtype)
+    for name in fields:
+        if name not in names:
+            raise SettingsError(f"there is no field {name!r}, only {', '.join(names)}")
+    return np.dtype([(name, dtype[name]) for name in names if name in fields])
+
+
+def narrow(records: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The records with only the fields of `dtype`."""
+    return records if records.dtype == dtype else records[list(names_of(dtype))].astype(dtype)
+
+
+def opaque(records: np.ndarray) -> np.ndarray:
+    """Each record as one string of bytes, which compares and copies bit for bit, and quickly."""
+    return np.ascontiguousarray(records).view(f"V{records.dtype.itemsize}")
+
+
+def joined(runs: Iterable[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    return np.concatenate([opaque(run) for run in (np.empty(0, dtype), *runs)]).view(dtype)
+
+
+def drain(runs: Iterable[np.ndarray], tail: Iterable[bytes]) -> None:
+    """Read to the end, for the sake of the checks on the way."""
+    deque(chain(runs, tail), maxlen=0)
+
+
+def run_size(count: int, dtype: np.dtype) -> int:
+    """Records in each tile but the last. They are split evenly, as a small tile adapts badly."""
+    most = min(MAX_TILE_RECORDS, MAX_TILE_BYTES // dtype.itemsize) or 1
+    tiles = -(-count // most)
+    return -(-count // tiles) if count else most
+
+
+def box_of(records: np.ndarray) -> Box:
+    extents = [_extent(records[name]) for name in position_fields(records.dtype) or ()]
+    if not all(extents):
+        return ()
+    return tuple(extent[end] for end in (0, 1) for extent in extents)
+
+
+def _extent(column: np.ndarray) -> tuple[float, ...]:
+    values = column.copy()  # reducing a strided column takes many times as long
+    finite = np.isfinite(values)
+    if not finite.all():
+        values = values[finite]
+    # Adding zero drops the sign of -0.0, which min and max keep on some processors only.
+    return (float(values.min()) + 0.0, float(values.max()) + 0.0) if len(values) else ()

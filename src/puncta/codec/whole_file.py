@@ -1,0 +1,73 @@
+"""The rival of the tiles: the source file's own bytes through zstd, kept if that is smaller."""
+
+from typing import NamedTuple
+
+from puncta.codec import fallback
+from puncta.codec.header import WholeFileHeader
+from puncta.codec.pipeline import Pipeline
+from puncta.codec.sources import Source
+from puncta.formats.source import blocks_of
+from puncta.stream.container import ContentHash, whole_file_stream
+
+TINY_BYTES = 2048
+ONE_CALL_BYTES = 32 << 20
+KEPT_SAMPLES = 8
+
+
+class Survey(NamedTuple):
+    size: int
+    quick_size: int
+    sample: bytes
+
+
+def is_tiny(source: Source) -> bool:
+    """Whether a header and an index would eat what the models save."""
+    with source.open_content() as content:
+        return len(content.read(TINY_BYTES + 1)) <= TINY_BYTES
+
+
+def survey(source: Source, pipeline: Pipeline) -> Survey:
+    """One quick pass over the content, meant to run while the tiles are coded."""
+    compressor = fallback.quick().compressobj()
+    size = quick_size = 0
+    samples, stride = [], 1
+    with source.open_content() as content:
+        for number, data in enumerate(blocks_of(content)):
+            if pipeline.closed.is_set():
+                break
+            if number % stride == 0:
+                samples.append(fallback.sample_of(data))
+            if len(samples) > KEPT_SAMPLES:  # the size is not known ahead: thin out on the way
+                samples, stride = samples[::2], stride * 2
+            size += len(data)
+            quick_size += len(compressor.compress(data))
+    quick_size += len(compressor.flush())
+    return Survey(size, quick_size, fallback.sample_of(b"".join(samples)))
+
+
+def smaller_stream(source: Source, found: Survey, size_to_beat: int) -> bytes | None:
+    is_small = found.size <= fallback.SAMPLE_BYTES
+    if is_small or fallback.may_win(found.quick_size, found.sample, size_to_beat):
+        stream = whole_stream(source, found.size)
+        if len(stream) < size_to_beat:
+            return stream
+    return None
+
+
+def whole_stream(source: Source, size: int = 0) -> bytes:
+    """`size` is the content's, and may be left out for a tiny one."""
+    content_hash = ContentHash()
+    with source.open_content() as content:
+        # One call matches other users of zstd to the byte; pieces keep the memory bounded.
+        if size <= ONE_CALL_BYTES:
+            data = content.read()
+            content_hash.update(data)
+            size, frame = len(data), fallback.strong().compress(data)
+        else:
+            compressor, pieces = fallback.strong().compressobj(size), []
+            for data in blocks_of(content):
+                content_hash.update(data)
+                pieces.append(compressor.compress(data))
+            frame = b"".join([*pieces, compressor.flush()])
+    header = WholeFileHeader(source.suffix, size, content_hash.digest())
+    return whole_file_stream(header.pack(), frame)
