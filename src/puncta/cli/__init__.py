@@ -1,0 +1,41 @@
+"""The `puncta` command. Each command's module imports the library only when it runs."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from puncta import notices
+from puncta.cli import decode, demo, encode, info, terminal, verify
+
+app = typer.Typer(
+    help="Compress point clouds with learned models, exactly by default.",
+    add_completion=False,
+    rich_markup_mode=None,  # Rich would double the time that --help takes
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(encode.encode)
+app.command()(decode.decode)
+app.command()(info.info)
+app.command()(verify.verify)
+app.command()(demo.demo)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    command = typer.main.get_command(app)
+    try:
+        return command.main(arguments or ["--help"], "puncta", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        terminal.warn(error.format_message())
+    except terminal.EXPECTED_ERRORS as error:
+        terminal.report(error)
+    return 1
+
+
+def main() -> None:
+    # Being told to stop unwinds as Ctrl-C does, which removes an unfinished output.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    notices.on_compile(lambda: terminal.warn("compiling for this processor; later runs skip this"))
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,94 @@
+"""`puncta encode`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import puncta
+from puncta.cli import terminal
+from puncta.cli.options import Effort, Fields, Force, Threads, output_path
+from puncta.errors import SettingsError
+
+NOTABLE_ORDER_SHARE = 0.05
+
+
+def encode(
+    inputs: Annotated[
+        list[Path], Argument(metavar="INPUT", help="PLY, PCD or KITTI files, gzipped or not.")
+    ],
+    output: Annotated[
+        str | None,
+        Option("--output", "-o", metavar="OUT", help="A file or a folder.  [default: INPUT.pnc]"),
+    ] = None,
+    effort: Effort = "default",
+    reorder: Annotated[bool, Option("--reorder", help="Give up the order of the points.")] = False,
+    precision: Annotated[
+        str | None,
+        Option(metavar="STEP[,STEP,STEP]", help="Round positions, in the file's units."),
+    ] = None,
+    fields: Fields = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="A model of your own. The stream carries it.")
+    ] = None,
+    verify: Annotated[
+        bool,
+        Option("--verify", help="Decode and compare with the input before keeping the output."),
+    ] = False,
+    threads: Threads = None,
+    force: Force = False,
+) -> None:
+    """Compress point clouds, exactly unless a loss is asked for."""
+    from puncta.codec.settings import Settings
+
+    # Checked here, so that a bad option is reported once and not for every input.
+    settings = Settings.parse(
+        effort=effort,
+        reorder=reorder,
+        precision=precision,
+        fields=fields,
+        model=model,
+        verify=verify,
+        threads=threads,
+    )
+    failed = False
+    for target, source in _targets(inputs, output).items():
+        try:
+            with terminal.progress_bar(source.name) as progress:
+                summary = puncta.encode_file(
+                    source, target, force=force, progress=progress, **vars(settings)
+                )
+        except terminal.EXPECTED_ERRORS as error:
+            terminal.report(error)
+            failed = True
+        else:
+            terminal.say(terminal.closing_line(summary) + _order_hint(summary.info))
+    if failed:
+        raise Exit(1)
+
+
+def _targets(inputs: list[Path], output: str | None) -> dict[Path, Path]:
+    """Each output, and the input that it is made from."""
+    from puncta.codec.names import STREAM_SUFFIX, is_stream, output_name
+
+    several = len(inputs) > 1
+    if several and output and is_stream(Path(output)) and not Path(output).is_dir():
+        raise SettingsError(f"{output}: a stream holds one input; name a folder for several")
+    destination = output_path(output, is_folder=several)
+    sources: dict[Path, Path] = {}
+    claimed: dict[str, Path] = {}
+    for source in inputs:
+        target = output_name(source, destination, STREAM_SUFFIX)
+        place = os.path.realpath(target)
+        if place in claimed:
+            raise SettingsError(f"{claimed[place]} and {source} would both become {target}")
+        sources[target] = claimed[place] = source
+    return sources
+
+
+def _order_hint(info: "puncta.Info") -> str:
+    share = info.order_bytes / info.bytes
+    if share <= NOTABLE_ORDER_SHARE or info.organised:
+        return ""
+    return f"; --reorder would save {terminal.size(info.order_bytes)} ({share:.0%})"

@@ -1,0 +1,69 @@
+"""`puncta info`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import puncta
+from puncta.cli import terminal
+
+LABEL_WIDTH = 40
+
+
+def info(
+    source: Annotated[Path, Argument(metavar="FILE", help="A .pnc file.")],
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show what a stream holds and where its bytes go."""
+    found = puncta.info(source)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+        return
+    facts = {
+        "points": f"{found.points:,}",
+        "fields": ", ".join(f"{name} {kind}" for name, kind in found.fields.items()),
+        "box": found.box and f"{_numbers(found.box[:3])} to {_numbers(found.box[3:])}",
+        "source": found.format,
+        "effort": found.effort,
+        "order": "given up" if found.reordered else "kept",
+        "precision": _numbers(found.precision) if found.precision else "exact",
+    }
+    for label, fact in facts.items():
+        if fact:
+            terminal.say(f"{label:10} {fact}")
+    terminal.say()
+    _show_sizes(found)
+
+
+def _numbers(values: tuple[float, ...]) -> str:
+    return ", ".join(f"{value:.10g}" for value in values)
+
+
+def _shortened(label: str) -> str:
+    return label if len(label) <= LABEL_WIDTH else f"{label[: LABEL_WIDTH - 3]}..."
+
+
+def _show_sizes(found: "puncta.Info") -> None:
+    parts = [
+        (f"geometry ({found.geometry_codec})", found.geometry_bytes),
+        (f"attributes ({found.attribute_codec})", found.attribute_bytes),
+        ("order", found.order_bytes),
+        ("faces and other data", found.tail_bytes),
+        ("header, index, checksums", found.overhead_bytes - found.tail_bytes),
+        ("total", found.bytes),
+    ]
+
+    def rows(sizes: list[tuple[str, int]]) -> list[tuple[str, ...]]:
+        return [
+            (_shortened(label), f"{size:,}", terminal.bits_per_point(size, found.points))
+            for label, size in sizes
+            if size
+        ]
+
+    table = [("part", "bytes", "bits per point"), *rows(parts)]
+    if len(found.field_bytes) > 1:
+        table += [("", "", ""), ("fields", "", ""), *rows([*found.field_bytes.items()])]
+    terminal.table(table)

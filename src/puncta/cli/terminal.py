@@ -1,0 +1,84 @@
+"""Everything that the commands show. Names come from files, so all text is made harmless first."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from puncta.errors import PunctaError
+
+if TYPE_CHECKING:
+    from puncta import Summary
+
+EXPECTED_ERRORS = (PunctaError, OSError, MemoryError)
+"""What the user can mend, and so gets one line. Anything else is a bug, and shows a traceback."""
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that they cannot steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def say(line: str = "") -> None:
+    print(printable(line), flush=True)
+
+
+def warn(line: str) -> None:
+    print(f"puncta: {printable(line)}", file=sys.stderr, flush=True)
+
+
+def report(error: BaseException) -> None:
+    if isinstance(error, MemoryError):
+        warn("out of memory")
+    elif isinstance(error, OSError) and error.filename:
+        warn(f"{error.filename}: {error.strerror}")
+    else:
+        warn(str(error))
+
+
+def table(rows: list[tuple[str, ...]]) -> None:
+    """The first column flush left, and the others, which hold numbers, flush right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for label, *numbers in cells:
+        say("  ".join([label.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]).rstrip())
+
+
+def size(count: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.2f} {unit}"
+    return f"{count} B"
+
+
+def points(count: int) -> str:
+    return f"{count:,} point{'' if count == 1 else 's'}"
+
+
+def bits_per_point(stream_bytes: int, count: int) -> str:
+    return f"{8 * stream_bytes / count:.3f}" if count else "-"
+
+
+def closing_line(summary: "Summary") -> str:
+    info = summary.info
+    return (
+        f"{summary.source} ({size(summary.source_bytes)}) -> "
+        f"{summary.target} ({size(summary.target_bytes)}): {points(info.points)}, "
+        f"{bits_per_point(info.bytes, info.points)} bits per point, {summary.seconds:.2f} s"
+    )
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields what to call with the work done and its total. Shows on a terminal only."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(printable(label), total=None)
+        # Until a first tile is done there is nothing to measure, and the bar pulses.
+        yield lambda done, total: bar.update(task, completed=done, total=total if done else None)
