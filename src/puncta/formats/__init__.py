@@ -1,44 +1,90 @@
-"""Point cloud files, read and written run by run: PLY, PCD and KITTI, gzipped or not."""
+"""Point cloud files, read and written run by run: PLY, PCD and KITTI, gzipped or not.
+
+A format is a module with four functions: `open_reader`; `write`; `suits`, which says whether a
+layout can be written again; and `export`, which frees content from a layout that cannot.
+"""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
-from os import PathLike
-from typing import BinaryIO
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from puncta.cloud import Cloud, Layout
+from puncta.cloud import Cloud, Layout, packed
+from puncta.errors import FormatError, SettingsError
+from puncta.formats import kitti, pcd, ply, ply_references
+from puncta.formats.content import Content
 from puncta.formats.reader import Reader
+from puncta.formats.source import (
+    Source,
+    StrPath,
+    blocks_of,
+    is_gzipped,
+    most_bytes_in,
+    open_source,
+)
 
-StrPath = str | PathLike[str]
+__all__ = [
+    "Reader",
+    "format_of",
+    "open_reader",
+    "open_source",
+    "order_is_fixed",
+    "read",
+    "reader_for",
+    "refers_to_points",
+    "renumber",
+    "suffix_of",
+    "write",
+]
+
+
+class Format(NamedTuple):
+    suffix: str
+    module: ModuleType
+
+
+FORMATS = {"ply": Format(".ply", ply), "pcd": Format(".pcd", pcd), "kitti": Format(".bin", kitti)}
 
 
 def format_of(path: StrPath) -> str:
-    """ "ply", "pcd" or "kitti", by the suffix in any letter case, less any `.gz`."""
-    raise NotImplementedError
+    """The format that the suffix names, in any letter case and less any `.gz`."""
+    name = Path(path).stem if is_gzipped(path) else Path(path).name
+    for format, known in FORMATS.items():
+        if name.lower().endswith(known.suffix):
+            return format
+    suffixes = ", ".join(known.suffix for known in FORMATS.values())
+    raise FormatError(f"{path}: unknown format: the name must end in one of {suffixes}")
 
 
 def suffix_of(format: str) -> str:
-    """ ".ply", ".pcd" or ".bin"."""
-    raise NotImplementedError
+    return _known(format).suffix
 
 
-def open_source(path: StrPath) -> BinaryIO:
-    """The file's content, gunzipped if its name ends in `.gz`. Close it, or use `with`."""
-    raise NotImplementedError
+def _known(format: str) -> Format:
+    if format not in FORMATS:
+        raise FormatError(f"unknown format {format!r}: choose from {', '.join(FORMATS)}")
+    return FORMATS[format]
 
 
-def open_reader(path: StrPath) -> AbstractContextManager[Reader]:
-    raise NotImplementedError
+@contextmanager
+def open_reader(path: StrPath) -> Iterator[Reader]:
+    module = FORMATS[format_of(path)].module
+    with open_source(path) as file:
+        yield module.open_reader(Source(blocks_of(file), str(path), most_bytes_in(path)))
 
 
 def reader_for(file: BinaryIO, name: str) -> Reader:
-    """A reader of an open stream, which need not seek. The suffix of `name` gives the format."""
-    raise NotImplementedError
+    """A reader of an open, gunzipped stream, which need not seek. `name` gives the format."""
+    return FORMATS[format_of(name)].module.open_reader(Source(blocks_of(file), name))
 
 
 def read(path: StrPath) -> Cloud:
-    raise NotImplementedError
+    with open_reader(path) as reader:
+        records = next(reader.runs(max(reader.count, 1)), np.empty(0, reader.dtype))
+        return Cloud.from_records(records, reader.layout, b"".join(reader.tail()))
 
 
 def write(
@@ -51,18 +97,63 @@ def write(
     tail_blocks: Iterable[bytes],
     allow_loss: bool = False,
 ) -> None:
-    raise NotImplementedError
+    """Write `count` records in their own layout if it is of this format, or else as plain binary.
+
+    The tail is asked for after the runs. An error may leave part of the file written.
+    """
+
+    def lose(what: str) -> None:
+        if not allow_loss:
+            raise FormatError(
+                f"the {format.upper()} file cannot hold {what}: "
+                "pass --allow-loss to write it without"
+            )
+
+    target = _known(format).module
+    content = Content(packed(dtype), count, _counted(runs, packed(dtype), count), tail_blocks)
+    if layout is None:
+        content = content.detached((), lose)
+    elif layout.format != format or not target.suits(layout, count):
+        content = _known(layout.format).module.export(layout, content, lose)
+        layout = None
+    target.write(file, layout, content, lose)
+
+
+def _counted(runs: Iterable[np.ndarray], dtype: np.dtype, count: int) -> Iterator[np.ndarray]:
+    """The runs, checked against the header that is written before them."""
+    done = 0
+    for run in runs:
+        done += len(run)
+        if done > count:
+            break
+        yield run if run.dtype == dtype else run[list(dtype.names or ())].astype(dtype)
+    if done != count:
+        raise SettingsError(f"{count:,} points were announced, but {done:,} were given to write")
 
 
 def order_is_fixed(layout: Layout | None) -> bool:
-    raise NotImplementedError
+    """Whether the points must keep their order: a grid, or references that cannot be renumbered."""
+    match layout:
+        case Layout("ply", head):
+            return ply_references.order_is_fixed(head)
+        case Layout("pcd", head):
+            return pcd.order_is_fixed(head)
+    return False
 
 
 def refers_to_points(layout: Layout | None) -> bool:
-    raise NotImplementedError
+    """Whether the file has faces, or anything else that may name points by their index."""
+    if layout is None or layout.format != "ply":
+        return False
+    return ply_references.refers_to_points(layout.head)
 
 
 def renumber(
     layout: Layout, tail_blocks: Iterable[bytes], new_index: np.ndarray
 ) -> Iterator[bytes]:
-    raise NotImplementedError
+    """The tail once each point `old` has moved to `new_index[old]`."""
+    if order_is_fixed(layout):
+        raise FormatError(f"the points of this {layout.format.upper()} file must keep their order")
+    if not refers_to_points(layout):
+        return iter(tail_blocks)
+    return ply_references.renumber(layout.head, tail_blocks, new_index)

@@ -1,0 +1,138 @@
+"""Bytes on their way into a reader. Nothing here seeks, so any stream will do."""
+
+import gzip
+import io
+import re
+import weakref
+import zlib
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, BinaryIO
+
+from puncta.errors import FormatError
+
+StrPath = str | PathLike[str]
+
+BLOCK_BYTES = 1 << 20
+LONGEST_HEADER = 1 << 22
+SPOOL_MEMORY = 1 << 25
+DEFLATE_EXPANSION = 1032
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class Source:
+    """Blocks of bytes read as one sequence, with errors that name the file.
+
+    Memory grows only as bytes really arrive, whatever size a header asks for.
+    """
+
+    def __init__(self, blocks: Iterable[bytes], name: str, most_bytes: int | None = None) -> None:
+        self.name = name
+        self.most_bytes = most_bytes
+        self.newline = b"\n"
+        self.lines_read = 0
+        self._blocks = iter(blocks)
+        self._ahead = bytearray()
+
+    def error(self, cause: str) -> FormatError:
+        return FormatError(f"{self.name}: {cause}")
+
+    def peek(self, size: int) -> bytearray:
+        """The next `size` bytes, or fewer at the end, without consuming them."""
+        while len(self._ahead) < size and (block := next(self._blocks, None)) is not None:
+            self._ahead += block
+        return self._ahead[:size]
+
+    def skip(self, size: int) -> None:
+        """Consume bytes that were peeked at."""
+        del self._ahead[:size]
+
+    def read(self, size: int) -> bytearray:
+        data = self.peek(size)
+        self.skip(size)
+        return data
+
+    def rest(self) -> Iterator[bytes]:
+        while block := self.read(BLOCK_BYTES):
+            yield bytes(block)
+
+    def header_lines(self) -> Iterator[bytes]:
+        """Lines with their endings. Bytes past the last line taken stay unread."""
+        start = bytes(self.peek(LONGEST_HEADER))
+        # Only the first line can tell a lone CR from a CR followed by binary data.
+        if re.match(rb"[^\r\n]*+\r++[^\n]", start):
+            self.newline = b"\r"
+        done = 0
+        while done < len(start):
+            line = start[done : start.find(self.newline, done) + 1 or None]
+            done += len(line)
+            self.skip(len(line))
+            self.lines_read += 1
+            yield line
+
+    def spool(self) -> IO[bytes]:
+        """Scratch space, on disk once it is large, that lasts as long as this source."""
+        file = SpooledTemporaryFile(SPOOL_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+
+def words_of(line: bytes) -> list[bytes]:
+    return line.removeprefix(BYTE_ORDER_MARK).split()
+
+
+def ending_of(line: bytes) -> bytes:
+    return line[len(line.rstrip(b"\r\n")) :] or b"\n"
+
+
+def quoted(text: bytes) -> str:
+    """A piece of a file, made short and safe enough for a one-line message."""
+    return repr(text.strip()[:40].decode(errors="replace"))
+
+
+def whole_number(word: bytes) -> int | None:
+    return int(word) if word.isdigit() and len(word) < 19 else None
+
+
+def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
+    while block := file.read(BLOCK_BYTES):
+        yield block
+
+
+def is_gzipped(path: StrPath) -> bool:
+    return Path(path).suffix.lower() == ".gz"
+
+
+def open_source(path: StrPath) -> BinaryIO:
+    """The file's content, gunzipped if its name ends in `.gz`. Close it, or use `with`."""
+    return io.BufferedReader(_Gunzipped(path)) if is_gzipped(path) else Path(path).open("rb")
+
+
+def most_bytes_in(path: StrPath) -> int | None:
+    """A bound on the size of the file's content, or None for a pipe."""
+    if not Path(path).is_file():
+        return None
+    return Path(path).stat().st_size * (DEFLATE_EXPANSION if is_gzipped(path) else 1)
+
+
+class _Gunzipped(io.RawIOBase):
+    """A gzip file whose faults are FormatErrors, whoever reads it."""
+
+    def __init__(self, path: StrPath) -> None:
+        self._path = path
+        self._file = gzip.GzipFile(path)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._file.readinto(buffer)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise FormatError(f"{self._path}: bad gzip data: {error}") from error
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
