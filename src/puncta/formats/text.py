@@ -169,11 +169,13 @@ def _words_for(values: np.ndarray, style: str | None = None) -> pa.Array:
 
 
 def _joined(words: pa.Array, lengths: np.ndarray) -> pa.Array:
-    return pc.binary_join(pa.ListArray.from_arrays(_offsets(lengths), words), " ")
+    """Each row's words as one cell, which is null for an empty list."""
+    lists = pa.ListArray.from_arrays(_offsets(lengths), words, mask=pa.array(lengths == 0))
+    return pc.binary_join(lists, " ")
 
 
 def _lines(cells: list[pa.Array], ending: bytes) -> bytes:
-    rows = pc.binary_join_element_wise(*cells, " ")
+    rows = pc.binary_join_element_wise(*cells, " ", null_handling="skip")
     if not len(rows):
         return b""
     block = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), ending.decode())
