@@ -1,0 +1,1 @@
+"""Coders of positions and of their order."""

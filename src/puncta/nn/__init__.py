@@ -1,0 +1,1 @@
+"""The exact engine that every coder runs on, and the model files that it reads."""

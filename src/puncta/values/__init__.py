@@ -1,0 +1,1 @@
+"""The learned coder of integers, which positions and attributes both use."""

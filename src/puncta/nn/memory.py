@@ -1,0 +1,81 @@
+"""Moves vectors between kernels and contiguous float32 or int32 arrays.
+
+Whatever an array's shape, its *row* `r` is the 32 elements that start at element `32 r`.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from puncta.nn.lanes import FLOATS, INTS, LANES, Vector, as_vector, shuffle
+
+RECORD = 4  # elements that `gather` fetches for each lane
+I64 = ir.IntType(64)
+
+
+def vector_of(array: Any) -> Vector:
+    return {types.float32: FLOATS, types.int32: INTS}[array.dtype]
+
+
+def data_of(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    return context.make_array(kind)(context, builder, array).data
+
+
+def vector_at(builder: Any, data: Any, element: Any, length: int = LANES) -> Any:
+    kind = ir.VectorType(data.type.pointee, length)
+    return builder.bitcast(builder.gep(data, [element]), kind.as_pointer())
+
+
+def row_at(builder: Any, data: Any, row: Any) -> Any:
+    return vector_at(builder, data, builder.mul(row, I64(LANES)))
+
+
+@intrinsic
+def get(_: Any, array: Any, row: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        data = data_of(context, builder, array, values[0])
+        return builder.load(row_at(builder, data, values[1]), align=4)
+
+    return vector_of(array)(array, types.int64), generate
+
+
+@intrinsic
+def put(_: Any, array: Any, row: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        data = data_of(context, builder, array, values[0])
+        vector = as_vector(context, builder, values[2], value, vector_of(array))
+        builder.store(vector, row_at(builder, data, values[1]), align=4)
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, value), generate
+
+
+@intrinsic
+def gather(_: Any, table: Any, indices: Any, first: Any, stride: Any) -> Any:
+    """The four columns of `table[indices[first + lane * stride]]`.
+
+    One short load a lane and a few shuffles are several times quicker than gather instructions.
+    """
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        records = data_of(context, builder, table, values[0])
+        picks = builder.gep(data_of(context, builder, indices, values[1]), [values[2]])
+        parts = []
+        for lane in range(LANES):
+            index = builder.load(builder.gep(picks, [builder.mul(values[3], I64(lane))]))
+            start = builder.mul(builder.zext(index, I64), I64(RECORD))
+            parts.append(builder.load(vector_at(builder, records, start, RECORD), align=4))
+        while len(parts) > 1:
+            joined = range(2 * parts[0].type.count)
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [shuffle(builder, left, right, joined) for left, right in pairs]
+        columns = [
+            shuffle(builder, parts[0], parts[0], range(column, RECORD * LANES, RECORD))
+            for column in range(RECORD)
+        ]
+        return context.make_tuple(builder, call.return_type, columns)
+
+    result = types.UniTuple(vector_of(table), RECORD)
+    return result(table, indices, types.int64, types.int64), generate

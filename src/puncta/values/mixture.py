@@ -1,0 +1,192 @@
+"""The distribution of one value: three logistics and a few spikes, shaped by a net's outputs.
+
+Values are counted from the nearest neighbour's. The logistics sit on a weighted sum of *taps*, such
+as the other neighbours' values, with the weights from the net, so a prediction scales with the
+signal. What falls outside the field's range counts for its end values.
+"""
+
+import numpy as np
+
+from puncta.jit import inline, kernel
+from puncta.nn.functions import clamp, exp, flush, sigmoid
+from puncta.nn.lanes import (
+    LANES,
+    Floats,
+    count_bits,
+    floats,
+    fma,
+    ints,
+    lane_numbers,
+    least,
+    mask_of,
+    most,
+    where,
+)
+from puncta.nn.memory import get, put
+from puncta.nn.net import Net
+from puncta.stream.range_coder import TOTAL, RangeCoder, code_span, peek
+
+LOGISTICS, SPIKES = 3, 7
+PARTS = LOGISTICS + SPIKES
+
+# Rows of the net's outputs.
+LOGITS, LOG_SCALES, SHIFTS, KERNEL = 0, PARTS, PARTS + LOGISTICS, PARTS + 2 * LOGISTICS
+# Rows of a lesson: all that the loss needs beside those outputs.
+TRUTH, AT_BOTTOM, AT_TOP, SPREAD, MEAN, TREND, TREND_SPREAD, CANDIDATES = range(8)
+TAPS = CANDIDATES + SPIKES
+# Rows of a mixture.
+WEIGHTS, CENTRES, SHARPNESS = 0, PARTS, PARTS + LOGISTICS
+GUESS = SHARPNESS + LOGISTICS
+WIDTH = GUESS + 1
+MIXTURE_ROWS = WIDTH + 1
+
+KERNEL_GAIN = 0.25
+LOG_SCALE_LIMIT, SHIFT_LIMIT, GRADIENT_LIMIT = 12.0, 16.0, 6.0
+SMALLEST_SCALE, LARGEST_GUESS = 0.03, 2.0**60
+BIN_FLOOR = 1e-6  # mass that every bin has, so that any value can be coded
+BINS_PER_SCALE = 2.5
+GROWTH = 8
+MAX_ROUNDS = 36  # of `code_value`, for a range of 2 ** 62
+
+
+@inline
+def spread_of(lesson: np.ndarray, part: int) -> Floats:
+    """The last logistic follows the trend, and the others the kernel."""
+    return get(lesson, TREND_SPREAD if part == LOGISTICS - 1 else SPREAD)
+
+
+@kernel
+def shape_mixture(net: Net, lesson: np.ndarray, mixture: np.ndarray) -> None:
+    units, out = net.units, net.output
+    guess = floats(0.0)
+    for tap in range(len(lesson) - TAPS):
+        guess = fma(get(units, out + KERNEL + tap), get(lesson, TAPS + tap), guess)
+    guess = clamp(fma(guess, KERNEL_GAIN, get(lesson, MEAN)), LARGEST_GUESS)
+    top, total = get(units, out), floats(0.0)
+    for part in range(1, PARTS):
+        top = most(get(units, out + LOGITS + part), top)
+    for part in range(PARTS):
+        weight = exp(get(units, out + LOGITS + part) - top)
+        put(mixture, WEIGHTS + part, weight)
+        total += weight
+    total = 1.0 / total
+    for part in range(PARTS):
+        put(mixture, WEIGHTS + part, get(mixture, WEIGHTS + part) * total)
+    share, sharp = floats(0.0), floats(0.0)
+    for part in range(LOGISTICS):
+        spread = spread_of(lesson, part)
+        scale = spread * exp(clamp(get(units, out + LOG_SCALES + part), LOG_SCALE_LIMIT))
+        anchor = get(lesson, TREND) if part == LOGISTICS - 1 else guess
+        centre = fma(clamp(get(units, out + SHIFTS + part), SHIFT_LIMIT), spread, anchor)
+        put(mixture, CENTRES + part, centre)
+        put(mixture, SHARPNESS + part, 1.0 / (scale + SMALLEST_SCALE))
+        share += get(mixture, WEIGHTS + part)
+        sharp = fma(get(mixture, WEIGHTS + part), get(mixture, SHARPNESS + part), sharp)
+    put(mixture, GUESS, guess)
+    put(mixture, WIDTH, least(most(share / (sharp * BINS_PER_SCALE), 1.0), 2.0**55))
+
+
+@inline
+def mass_below(lesson: np.ndarray, mixture: np.ndarray, lane: int, edges: Floats) -> Floats:
+    """For one point, the chance of a value under each edge. It never falls as the edge rises."""
+    mass = floats(0.0)
+    for part in range(LOGISTICS):
+        distance = edges - (mixture[CENTRES + part, lane] + np.float32(0.5))
+        below = sigmoid(distance * mixture[SHARPNESS + part, lane])
+        mass = fma(below, mixture[WEIGHTS + part, lane], mass)
+    for spike in range(SPIKES):
+        weight = mixture[WEIGHTS + LOGISTICS + spike, lane]
+        mass = where(edges > lesson[CANDIDATES + spike, lane], mass + weight, mass)
+    return least(mass, 1.0)
+
+
+@inline
+def code_value(
+    coder: RangeCoder,
+    lesson: np.ndarray,
+    mixture: np.ndarray,
+    lane: int,
+    span: tuple[int, int],
+    value: int,
+    scratch: tuple[np.ndarray, np.ndarray],
+) -> int:
+    """Code a value in the half-open `span`, by picking one of 32 bins until one value is left.
+
+    The first bins lie around the guess, and the outer two reach to the ends of the span.
+    """
+    (low, high), (masses, counts) = span, scratch
+    step = np.int64(mixture[WIDTH, lane])
+    start = np.int64(mixture[GUESS, lane]) - step * (LANES // 2)
+    start = max(min(start, high - step * LANES), low)
+    mass_low, mass_high = np.float32(0), np.float32(1)
+    numbers = floats(lane_numbers())
+    while high - low > 1:
+        mass = mass_below(lesson, mixture, lane, fma(numbers, step, start))
+        bins = LANES if high - start > step * (LANES - 1) else (high - start - 1) // step + 1
+        mass = where(numbers > 0, least(most(mass, mass_low), mass_high), mass_low)
+        mass = where(numbers < bins, mass, mass_high)
+        scale = np.float32(TOTAL) / (mass_high - mass_low + np.float32(LANES * BIN_FLOOR))
+        cumulative = ints(fma(numbers, BIN_FLOOR, mass - mass_low) * scale)
+        put(masses, 0, mass)
+        put(counts, 0, cumulative)
+        if coder.decoding:
+            chosen = min(count_bits(mask_of(cumulative <= peek(coder))), bins) - 1
+        else:
+            offset = max(value - start, 0)
+            chosen = min(offset if step == 1 else offset // step, bins - 1)
+        is_last = chosen == bins - 1
+        code_span(coder, counts[chosen], TOTAL if is_last else counts[chosen + 1])
+        if chosen:
+            low, mass_low = start + step * chosen, masses[chosen]
+        if not is_last:
+            high, mass_high = start + step * (chosen + 1), masses[chosen + 1]
+        step = min(step * GROWTH, (high - low + LANES - 1) >> 5)
+        start = low if chosen else max(high - step * LANES, low)
+    return low
+
+
+@kernel
+def blame(net: Net, lesson: np.ndarray, mixture: np.ndarray) -> None:
+    """Write the gradient of the code length with respect to the net's outputs."""
+    errors, out = net.errors, net.output
+    truth, total = get(lesson, TRUTH), floats(0.0)
+    at_bottom, at_top = get(lesson, AT_BOTTOM), get(lesson, AT_TOP)
+    for part in range(LOGISTICS):
+        sharpness = get(mixture, SHARPNESS + part)
+        distance, half = (truth - get(mixture, CENTRES + part)) * sharpness, sharpness * 0.5
+        upper, lower = distance + half, distance - half
+        under = where(at_top, 1.0, sigmoid(upper))
+        over = where(at_bottom, 1.0, sigmoid(-lower))
+        # The bin's mass is under * over * narrow, which does not cancel as a difference would.
+        narrow = where(sharpness < 0.25, sharpness / (1.0 + half), 1.0 - exp(-sharpness))
+        narrow = where(at_top + at_bottom, 1.0, narrow)
+        mass = most(under * over * narrow, 1e-25) * get(mixture, WEIGHTS + part)
+        by_scale = upper * (1.0 - under) - lower * (1.0 - over) + sharpness * (1.0 / narrow - 1.0)
+        put(errors, out + LOGITS + part, mass)
+        put(errors, out + LOG_SCALES + part, by_scale * (1.0 - sharpness * SMALLEST_SCALE))
+        put(errors, out + SHIFTS + part, (over - under) * sharpness)
+        total += mass
+    for spike in range(SPIKES):
+        hit = truth == get(lesson, CANDIDATES + spike)
+        mass = hit * get(mixture, WEIGHTS + LOGISTICS + spike)
+        put(errors, out + LOGITS + LOGISTICS + spike, mass)
+        total += mass
+    total, by_guess = 1.0 / total, floats(0.0)
+    for part in range(PARTS):
+        share = get(errors, out + LOGITS + part) * total
+        put(errors, out + LOGITS + part, flush(get(mixture, WEIGHTS + part) - share))
+        if part < LOGISTICS:
+            share = flush(share)
+            by_centre = share * get(errors, out + SHIFTS + part)
+            by_scale = share * get(errors, out + LOG_SCALES + part)
+            put(errors, out + LOG_SCALES + part, limited(by_scale))
+            put(errors, out + SHIFTS + part, limited(by_centre * spread_of(lesson, part)))
+            if part < LOGISTICS - 1:
+                by_guess = fma(by_centre, KERNEL_GAIN, by_guess)
+    for tap in range(len(lesson) - TAPS):
+        put(errors, out + KERNEL + tap, limited(by_guess * get(lesson, TAPS + tap)))
+
+
+@inline
+def limited(gradient: Floats) -> Floats:
+    return flush(clamp(gradient, GRADIENT_LIMIT))
