@@ -2,6 +2,8 @@
 
 import gzip
 import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +24,17 @@ def load_mesh(path: str | Path) -> Mesh:
             parts.append(_placed_part(path, scene.geometry[name], transform))
     if not parts:
         raise FormatError(f"{path} has no triangles")
-    return Mesh(
-        np.concatenate([part.corners for part in parts]),
-        np.concatenate([part.paint for part in parts]),
-        np.concatenate([part.texture_of_face + number for number, part in enumerate(parts)]),
-        tuple(part.textures[0] for part in parts),
-        any(part.has_colour for part in parts),
-    )
+    return Mesh.joined(parts)
+
+
+@dataclass(frozen=True)
+class MeshFiles:
+    """Meshes loaded afresh on each pass, so that a long sequence need not fit in memory."""
+
+    paths: Sequence[Path]
+
+    def __iter__(self) -> Iterator[Mesh]:
+        return map(load_mesh, self.paths)
 
 
 def _load_scene(path: Path) -> Any:

@@ -1,5 +1,6 @@
 """A mesh as separate triangles, each carrying its own colouring."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -23,6 +24,17 @@ class Mesh:
     textures: tuple[np.ndarray, ...]
     """Each is rows x columns x RGB, uint8."""
     has_colour: bool = True
+
+    @classmethod
+    def joined(cls, parts: Sequence["Mesh"]) -> Self:
+        firsts = np.cumsum([0] + [len(part.textures) for part in parts[:-1]])
+        return cls(
+            np.concatenate([part.corners for part in parts]),
+            np.concatenate([part.paint for part in parts]),
+            np.concatenate([part.texture_of_face + firsts[n] for n, part in enumerate(parts)]),
+            tuple(texture for part in parts for texture in part.textures),
+            any(part.has_colour for part in parts),
+        )
 
     def with_faces(self, faces: np.ndarray) -> Self:
         """The faces that an array of indices or a mask picks."""

@@ -5,7 +5,7 @@ triangle touches, and gives the area and the texels that each of them holds.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -39,8 +39,11 @@ POLYGON_SHAPE = (24, 5)
 TRIANGLE, SLAB, ROW, CELL, SPARE = range(5)
 
 
-def voxelize_on_shared_grid(meshes: Sequence[Mesh], bits: int) -> Iterator[np.ndarray]:
-    """Each mesh's records, on one grid whose longest side runs from 0 to 2^bits - 1."""
+def voxelize_on_shared_grid(meshes: Iterable[Mesh], bits: int) -> Iterator[np.ndarray]:
+    """Each mesh's records, on one grid whose longest side runs from 0 to 2^bits - 1.
+
+    `meshes` is gone through twice: for the bounds, and for the voxels.
+    """
     if not 1 <= bits <= AXIS_BITS:
         raise SettingsError(f"bits must be from 1 to {AXIS_BITS}, not {bits}")
     origin, extent = _bounding_cube(mesh.corners for mesh in meshes)
