@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from puncta import notices
-from puncta.cli import decode, demo, encode, info, terminal, verify
+from puncta.cli import bench, compare, decode, demo, encode, info, terminal, verify, voxelize
 
 app = typer.Typer(
     help="Compress point clouds with learned models, exactly by default.",
@@ -19,6 +19,9 @@ app.command()(encode.encode)
 app.command()(decode.decode)
 app.command()(info.info)
 app.command()(verify.verify)
+app.command()(compare.compare)
+app.command()(voxelize.voxelize)
+app.command()(bench.bench)
 app.command()(demo.demo)
 
 

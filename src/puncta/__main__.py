@@ -1,0 +1,5 @@
+"""`python -m puncta`."""
+
+from puncta.cli import main
+
+main()
