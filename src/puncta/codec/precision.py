@@ -53,12 +53,12 @@ def _round_floats(column: np.ndarray, step: float) -> None:
     points = grid_points(cells)
 
     # Narrowing a grid point to the column's type can leave its neighbour the nearer of the two.
-    far = np.flatnonzero(np.abs(points - values) > step / 2)
+    far = np.flatnonzero((np.abs(points - values) > step / 2) & np.isfinite(points))
     errors = points[far] - values[far]
     others = grid_points(cells[far] - np.sign(errors))
     points[far] = np.where(np.abs(others - values[far]) < np.abs(errors), others, points[far])
 
-    np.copyto(column, points, where=(np.abs(cells) < MAX_CELL) & (np.abs(points - values) <= step))
+    np.copyto(column, points, where=(np.abs(cells) < MAX_CELL) & np.isfinite(points))
 
 
 def _round_integers(column: np.ndarray, step: int) -> None:
