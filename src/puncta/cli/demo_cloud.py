@@ -4,10 +4,10 @@ import numpy as np
 
 from puncta.cloud import Cloud
 
-GRID = 512
+GRID = 384
 TUBE_RADIUS = 0.42
 REACH = 3.6  # no point of the tube is further from the middle
-SAMPLES_ALONG, SAMPLES_AROUND = 4500, 360  # close enough to leave no holes
+SAMPLES_ALONG, SAMPLES_AROUND = 3600, 300  # close enough to leave no holes
 
 
 def painted_knot() -> Cloud:

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 import puncta
 from puncta.cli import terminal
 from puncta.cli.options import Effort, Fields, Force, Threads, output_path
+from puncta.codec.names import STREAM_SUFFIX, is_stream, output_name
 from puncta.errors import SettingsError
 
 NOTABLE_ORDER_SHARE = 0.05
@@ -63,15 +64,13 @@ def encode(
             terminal.report(error)
             failed = True
         else:
-            terminal.say(terminal.closing_line(summary) + _order_hint(summary.info))
+            terminal.say(terminal.closing_line(summary) + order_hint(summary.info))
     if failed:
         raise Exit(1)
 
 
 def _targets(inputs: list[Path], output: str | None) -> dict[Path, Path]:
     """Each output, and the input that it is made from."""
-    from puncta.codec.names import STREAM_SUFFIX, is_stream, output_name
-
     several = len(inputs) > 1
     if several and output and is_stream(Path(output)) and not Path(output).is_dir():
         raise SettingsError(f"{output}: a stream holds one input; name a folder for several")
@@ -87,7 +86,7 @@ def _targets(inputs: list[Path], output: str | None) -> dict[Path, Path]:
     return sources
 
 
-def _order_hint(info: "puncta.Info") -> str:
+def order_hint(info: "puncta.Info") -> str:
     share = info.order_bytes / info.bytes
     if share <= NOTABLE_ORDER_SHARE or info.organised:
         return ""

@@ -1,11 +1,10 @@
-"""File names: those that outputs get, and those that errors mention."""
+"""File names: those that outputs get, and those that errors mention. Loads no NumPy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from puncta.errors import PunctaError
-from puncta.formats.source import is_gzipped
 
 STREAM_SUFFIX = ".pnc"
 
@@ -15,7 +14,7 @@ def is_stream(path: Path) -> bool:
 
 
 def plain_name(path: Path) -> Path:
-    return path.with_suffix("") if is_gzipped(path) else path
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
 def output_name(source: Path, target: Path | None, suffix: str) -> Path:
