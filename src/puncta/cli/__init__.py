@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from puncta import notices
-from puncta.cli import bench, compare, decode, demo, encode, info, terminal, verify, voxelize
+from puncta.cli import bench, compare, decode, demo, encode, info, terminal, train, verify, voxelize
 
 app = typer.Typer(
     help="Compress point clouds with learned models, exactly by default.",
@@ -21,6 +21,7 @@ app.command()(info.info)
 app.command()(verify.verify)
 app.command()(compare.compare)
 app.command()(voxelize.voxelize)
+app.command()(train.train)
 app.command()(bench.bench)
 app.command()(demo.demo)
 

@@ -15,6 +15,7 @@ from puncta.codec.loss import Loss
 from puncta.codec.records import names_of
 from puncta.errors import FormatError, SettingsError, StreamError
 from puncta.nn.models import DIGEST_BYTES, MAX_MODEL_BYTES
+from puncta.stream import zstd
 from puncta.stream.index import HASH_BYTES
 from puncta.stream.wire import Cursor, blob, damaged, listed, text, varint
 
@@ -109,7 +110,7 @@ def unpack_at_most(frame: bytes, most: int) -> bytes:
         size = -1
     if not 0 <= size <= most:
         raise damaged("a zstd frame states an impossible size")
-    return fallback.unpack(frame, size)
+    return zstd.unpack(frame, size)
 
 
 def _read_suffix(cursor: Cursor) -> str:

@@ -5,13 +5,13 @@ a batch. The net runs once a node. Each child's logit is then a polynomial in it
 with the net's outputs as coefficients. Nodes with nothing near them skip the net.
 """
 
+from collections.abc import Sequence
 from itertools import combinations
 from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from puncta.errors import StreamError
 from puncta.geometry.neighbourhood import (
     INPUT_BITS,
     SWEEP,
@@ -27,9 +27,9 @@ from puncta.nn.adapt import is_learning, learn
 from puncta.nn.functions import flush, sigmoid
 from puncta.nn.lanes import LANES, aligned, count_bits, floats, fma, ints, least, most, where
 from puncta.nn.memory import get, put
-from puncta.nn.models import Weights
+from puncta.nn.models import Models
 from puncta.nn.net import Net, new_net, predict
-from puncta.nn.samples import Samples, keep
+from puncta.nn.samples import Samples, keep, samples_for
 from puncta.stream.range_coder import (
     TOTAL,
     RangeCoder,
@@ -38,6 +38,7 @@ from puncta.stream.range_coder import (
     new_counters,
     with_room,
 )
+from puncta.stream.wire import damaged
 from puncta.values.morton import stable_order
 
 MEASURES = 2  # inputs that come before the bits
@@ -191,14 +192,15 @@ def masks_of(codes: np.ndarray, depth: int) -> list[np.ndarray]:
 
 def code_tree(
     coder: RangeCoder,
-    weights: Weights,
-    levels: list[np.ndarray | None],
+    models: Models,
+    levels: Sequence[np.ndarray | None],
     most_cells: int,
-    samples: Samples,
 ) -> tuple[RangeCoder, np.ndarray]:
     """Code a tree whose `levels` are masks, or None to a decoder. Gives its cells in Morton order."""
-    net = new_net(weights, INPUTS, (LINEAR_OUTPUTS, QUADRATIC_OUTPUTS))
+    net = new_net(models["octree"], INPUTS, (LINEAR_OUTPUTS, QUADRATIC_OUTPUTS))
     batch, level = new_batch(net.widths[-1]), root()
+    batches = sum(len(masks) for masks in levels if masks is not None) // LANES
+    samples = samples_for(models, "octree", net.widths[0] + LESSON_ROWS, batches * 5 // 4)
     for depth, known in enumerate(levels):
         nodes, height = len(level.homes), len(levels) - 1 - depth
         masks = np.zeros(nodes, np.uint8) if known is None else known
@@ -210,7 +212,7 @@ def code_tree(
         code_level(coder, net, batch, level, (order, height, lanes), (masks, held), samples)
         count = int(np.bitwise_count(masks).sum())
         if count > most_cells:
-            raise StreamError("damaged: an octree has more cells than points")
+            raise damaged("an octree has more cells than points")
         if not height:
             return coder, split(level.cells, masks, count)[0]
         level = descend(level, masks, count)

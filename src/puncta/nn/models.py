@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import safetensors.numpy
@@ -87,6 +87,8 @@ class Models:
 
     def __init__(self, models: Iterable[Model]) -> None:
         self.models = tuple(models)
+        self.collected: dict[str, list[Any]] = {}
+        """Training lists a net's name here, and its coder then adds what the net saw."""
 
     @classmethod
     def for_effort(cls, effort: str, own: Model | None = None) -> Self:

@@ -7,7 +7,10 @@ import numpy as np
 from puncta.jit import inline
 from puncta.nn.lanes import LANES
 from puncta.nn.memory import get, put
+from puncta.nn.models import Models
 from puncta.nn.net import Net
+
+RUN_SHARE = 256  # batches kept of one run, so that many clouds fit in memory
 
 
 class Samples(NamedTuple):
@@ -17,10 +20,15 @@ class Samples(NamedTuple):
     counts: np.ndarray  # batches seen, and batches kept
     every: int
 
-    def kept(self) -> np.ndarray:
-        """One sample a row."""
-        batches = self.batches[: self.counts[1]]
-        return batches.transpose(0, 2, 1).reshape(-1, batches.shape[1])
+
+def samples_for(models: Models, name: str, rows: int, batches: int) -> Samples:
+    """Room for a share of a run of about `batches`, if anyone is collecting for that net."""
+    if name not in models.collected:
+        return new_samples()
+    every = max(batches // RUN_SHARE, 1)
+    samples = new_samples(batches // every + 1, rows, every)
+    models.collected[name].append(samples)
+    return samples
 
 
 def new_samples(batches: int = 0, rows: int = 0, every: int = 1) -> Samples:

@@ -66,6 +66,10 @@ class Cursor:
         self._end = file.seek(0, io.SEEK_END)
         file.seek(start)
 
+    @classmethod
+    def over(cls, data: bytes, part: str) -> "Cursor":
+        return cls(io.BytesIO(data), part)
+
     @property
     def remaining(self) -> int:
         return self._end - self._file.tell()
@@ -119,7 +123,7 @@ class Cursor:
         return data
 
     def inside_block(self) -> "Cursor":
-        return Cursor(io.BytesIO(self.block()), self.part)
+        return Cursor.over(self.block(), self.part)
 
     def finish(self) -> None:
         if self.remaining:

@@ -46,7 +46,11 @@ SMALLEST_SCALE, LARGEST_GUESS = 0.03, 2.0**60
 BIN_FLOOR = 1e-6  # mass that every bin has, so that any value can be coded
 BINS_PER_SCALE = 2.5
 GROWTH = 8
-MAX_ROUNDS = 36  # of `code_value`, for a range of 2 ** 62
+
+
+def most_rounds(limit: int) -> int:
+    """A bound for `code_value`: bins grow by 3 bits a round, and then shrink by 5."""
+    return 3 + limit.bit_length() // 3 + limit.bit_length() // 5
 
 
 @inline

@@ -16,11 +16,12 @@ from puncta.nn.lanes import (
     aligned,
     floor,
     fma,
-    ints,
     least,
+    least_of,
     lowest_bit,
     mask_of,
     most,
+    most_of,
     reinterpret,
     where,
     whole_batches,
@@ -60,10 +61,8 @@ def boxes_of(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 def bound(low: np.ndarray, high: np.ndarray, boxes: np.ndarray) -> None:
     for box in range(len(low)):
         for row in range(HIGH):
-            bottom, top = low[box, row, 0], high[box, row, 0]
-            for lane in range(1, LANES):
-                bottom, top = min(bottom, low[box, row, lane]), max(top, high[box, row, lane])
-            boxes[box, LOW + row], boxes[box, HIGH + row] = bottom, top
+            boxes[box, LOW + row] = least_of(get(low, HIGH * box + row))
+            boxes[box, HIGH + row] = most_of(get(high, HIGH * box + row))
 
 
 @inline
@@ -82,14 +81,6 @@ def reach_of(search: Search) -> Floats:
 
 
 @inline
-def farthest(search: Search) -> float:
-    last, top = len(search.best) - 1, 0
-    for lane in range(LANES):
-        top = max(top, search.best[last, lane])
-    return reinterpret(ints(top & -SLOTS))
-
-
-@inline
 def boxes_in_reach(search: Search, boxes: np.ndarray, row: int, leaf: int) -> int:
     """A bit for each of 32 boxes that the leaf's own box comes near enough to."""
     own, at, group, lane = search.leaves, row * BOX, leaf // LANES, leaf % LANES
@@ -97,7 +88,7 @@ def boxes_in_reach(search: Search, boxes: np.ndarray, row: int, leaf: int) -> in
     y = gap(get(boxes, at + 1), get(boxes, at + 5), own[group, 1, lane], own[group, 5, lane])
     z = gap(get(boxes, at + 2), get(boxes, at + 6), own[group, 2, lane], own[group, 6, lane])
     earlier = get(boxes, at + TURN) < own[group, HIGH + TURN, lane]
-    return mask_of(length(x, y, z) < farthest(search)) & mask_of(earlier)
+    return mask_of(length(x, y, z) < most_of(reach_of(search))) & mask_of(earlier)
 
 
 @inline

@@ -1,0 +1,91 @@
+"""One chunk a field: through the value coder, or through zstd where that is smaller."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from puncta.cloud import position_fields
+from puncta.codec import fallback
+from puncta.codec.records import names_of
+from puncta.nn.models import Models
+from puncta.stream import zstd
+from puncta.stream.chunk import Chunk, Coder
+from puncta.stream.wire import damaged
+from puncta.values.fields import FieldPayload, decode_fields, start_encoding
+from puncta.values.slabs import Slab
+from puncta.values.splits import field_of
+from puncta.workers import Workers
+
+
+def attribute_order(dtype: np.dtype) -> list[int]:
+    """The fields beside the positions. Green goes before red, as it predicts red and blue best."""
+    names, positions = names_of(dtype), position_fields(dtype) or ()
+    fields = [field for field, name in enumerate(names) if name not in positions]
+    for at in range(1, len(fields)):
+        first, second = (names[field].lower() for field in fields[at - 1 : at + 1])
+        if (first, second) == ("r", "g") or first.replace("red", "green") == second != first:
+            fields[at - 1], fields[at] = fields[at], fields[at - 1]
+    return fields
+
+
+class FieldEncoder:
+    """Starts to code the fields that `steps` lists, in its order."""
+
+    def __init__(
+        self,
+        coder: Coder,
+        records: np.ndarray,
+        steps: Mapping[int, float | None],
+        slabs: Sequence[Slab],
+        models: Models,
+        workers: Workers,
+    ) -> None:
+        self.coder, self.records, self.steps, self.workers = coder, records, steps, workers
+        self.start = lambda steps: start_encoding(records, steps, slabs, models, workers)
+        self.payloads = self.start(steps)
+
+    def rival(self, payload: FieldPayload) -> Chunk | None:
+        data = field_of(self.records, payload.field).tobytes()
+        frame = fallback.smaller_frame(data, len(payload.data))
+        return Chunk(Coder.ZSTD, (payload.field,), (), frame) if frame else None
+
+    def chunks(self, before: int) -> list[Chunk]:
+        """Wait for the chunks, which read all the `before` that precede them."""
+        payloads = self.payloads()
+        plain = [chunk for chunk in self.workers.map(self.rival, payloads) if chunk]
+        if plain:
+            # The others may have leant on those, and count channels without them.
+            dropped = {chunk.fields[0] for chunk in plain}
+            payloads = self.start({f: step for f, step in self.steps.items() if f not in dropped})()
+        numbers = {payload.field: before + len(plain) + at for at, payload in enumerate(payloads)}
+        return plain + [
+            Chunk(
+                self.coder,
+                (payload.field,),
+                (*range(before), *sorted(numbers[field] for field in payload.reads)),
+                payload.data,
+            )
+            for payload in payloads
+        ]
+
+
+def decode_field_chunks(
+    chunks: Sequence[Chunk],
+    coder: Coder,
+    records: np.ndarray,
+    slabs: Sequence[Slab],
+    models: Models,
+    workers: Workers,
+) -> None:
+    """Fill in the fields of those `chunks` that `coder` made."""
+    own = [chunk for chunk in chunks if chunk.coder is coder]
+    if any(len(chunk.fields) != 1 for chunk in own):
+        raise damaged("a chunk names the wrong number of fields")
+    payloads = {chunk.fields[0]: chunk.payload for chunk in own}
+    if coder is Coder.ZSTD:
+        for field, payload in payloads.items():
+            values = field_of(records, field)
+            data = np.frombuffer(zstd.unpack(payload, values.nbytes), values.dtype)
+            values[...] = data.reshape(values.shape)
+    elif payloads:
+        decode_fields(records, payloads, slabs, models, workers)

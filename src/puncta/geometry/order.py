@@ -1,0 +1,150 @@
+"""The order of the records, given the points in the octree's own order.
+
+Sorted and Morton orders are only named. Any other is coded as hops among the points not yet
+listed, so that nearby hops are cheap and a shuffle costs no more than it must.
+"""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+
+from puncta.jit import inline, kernel
+from puncta.nn.lanes import bit_length
+from puncta.stream.range_coder import (
+    RangeCoder,
+    code_counted,
+    code_symbol,
+    code_uniform,
+    finish,
+    new_counters,
+    new_decoder,
+    new_encoder,
+    with_room,
+)
+from puncta.stream.wire import damaged
+from puncta.values.morton import MORTON_BITS, morton_codes, stable_order
+
+AXIS_ORDERS = list(permutations(range(3)))
+SORTED, MORTON, HOPS = 0, len(AXIS_ORDERS), 2 * len(AXIS_ORDERS)
+GLANCE = 256
+CLASS_BITS = 5
+SYMBOLS_PER_HOP = CLASS_BITS + 4
+
+Cells = Sequence[np.ndarray]
+
+
+def sort_keys(rule: int, cells: Cells, zeros: Sequence[int]) -> list[np.ndarray] | None:
+    """What a named order sorts by, the most significant first. None where it has no meaning."""
+    axes = AXIS_ORDERS[rule % MORTON]
+    if rule >= MORTON:
+        # A file's own Morton order counts from 0, not from its lowest point.
+        starts = [max(zeros[axis], 0) for axis in axes]
+        if any(int(cells[a].max()) + s >> MORTON_BITS for a, s in zip(axes, starts, strict=True)):
+            return None
+        rows = [cells[a].astype(np.int32) + s for a, s in zip(axes, starts, strict=True)]
+        return [morton_codes(np.array(rows))]
+    widths = [int(cells[axis].max()).bit_length() for axis in axes]
+    if sum(widths) > 63:
+        return [cells[axis].astype(np.int64) for axis in axes]
+    key = cells[axes[0]].astype(np.int64)
+    for axis, width in zip(axes[1:], widths[1:], strict=True):
+        key <<= width
+        key |= cells[axis]
+    return [key]
+
+
+def follows(rule: int, cells: Cells, zeros: Sequence[int]) -> bool:
+    keys = sort_keys(rule, cells, zeros)
+    if keys is None:
+        return False
+    in_order = keys[-1][1:] >= keys[-1][:-1]
+    for key in keys[-2::-1]:
+        in_order = (key[1:] > key[:-1]) | (key[1:] == key[:-1]) & in_order
+    return bool(in_order.all())
+
+
+def named_order(cells: Cells, zeros: Sequence[int]) -> int | None:
+    glance = [axis[:: len(axis) // GLANCE + 1] for axis in cells]
+    rules = (rule for rule in range(HOPS) if follows(rule, glance, zeros))
+    return next((rule for rule in rules if follows(rule, cells, zeros)), None)
+
+
+@inline
+def listed_before(tree: np.ndarray, point: int) -> int:
+    """`tree` is a Fenwick tree of the points already listed."""
+    total = 0
+    while point:
+        total += tree[point]
+        point &= point - 1
+    return total
+
+
+@inline
+def take(tree: np.ndarray, rank: int) -> int:
+    """List the point that has `rank` unlisted ones before it."""
+    point, stride = 0, (len(tree) - 1) // 2
+    while stride:
+        unlisted = stride - tree[point + stride]
+        passed = np.int64(unlisted <= rank)
+        tree[point + stride] += 1 - passed
+        rank -= unlisted * passed
+        point += stride * passed
+        stride >>= 1
+    return point
+
+
+@kernel
+def code_hops(
+    coder: RangeCoder, tree: np.ndarray, classes: np.ndarray, signs: np.ndarray, order: np.ndarray
+) -> None:
+    """A hop is a length's number of bits, given the last one's, then a direction and the rest."""
+    rank, size, backward = 0, 0, 0
+    for turn in range(len(order)):
+        left = len(order) - turn
+        ahead = (order[turn] - listed_before(tree, order[turn]) - rank) % left
+        is_backward = np.int64(2 * ahead >= left)
+        length = left - 1 - ahead if is_backward else ahead
+        longest = (left - 1) // 2
+        size = code_symbol(coder, classes, size, CLASS_BITS, bit_length(length))
+        size = min(size, bit_length(longest))
+        backward = code_counted(coder, signs, 2 * size + backward, is_backward)
+        shortest = 1 << size >> 1
+        choices = min(1 << size, longest + 1) - shortest
+        length = shortest + code_uniform(coder, choices, length - shortest)
+        rank = (rank - 1 - length if backward else rank + length) % left
+        order[turn] = take(tree, rank)
+
+
+def run_hops(coder: RangeCoder, order: np.ndarray) -> None:
+    tree = np.zeros((1 << len(order).bit_length()) + 1, np.int32)
+    classes, signs = new_counters(1 << 2 * CLASS_BITS), new_counters(2 << CLASS_BITS)
+    code_hops(coder, tree, classes, signs, order)
+
+
+def pack_hops(traversal: np.ndarray) -> bytes:
+    """`traversal` gives the record at each of the octree's points."""
+    order = np.empty_like(traversal)
+    order[traversal] = np.arange(len(order))
+    coder = with_room(new_encoder(), SYMBOLS_PER_HOP * len(order))
+    run_hops(coder, order)
+    return bytes([HOPS]) + finish(coder)
+
+
+def unpack_hops(payload: bytes, count: int) -> np.ndarray | None:
+    """The octree's point for each record, unless the order is a named one."""
+    if payload[:1] != bytes([HOPS]):
+        return None
+    order = np.zeros(count, np.int64)
+    run_hops(new_decoder(payload[1:]), order)
+    return order
+
+
+def unpack_named(payload: bytes, cells: Cells, zeros: Sequence[int]) -> np.ndarray:
+    keys = sort_keys(payload[0], cells, zeros) if len(payload) == 1 and payload[0] < HOPS else None
+    if keys is None:
+        raise damaged("the order of the points is impossible")
+    order = stable_order(keys[-1])
+    for key in keys[-2::-1]:
+        order = order[stable_order(key[order])]
+    return order

@@ -1,0 +1,189 @@
+"""Positions through the octree: a grid, the cells in use, the points in each, and their low bits."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from puncta.geometry import order
+from puncta.geometry.duplicates import code_duplicates
+from puncta.geometry.octree import code_tree, masks_of
+from puncta.nn.models import Models
+from puncta.stream.range_coder import finish, new_decoder, new_encoder
+from puncta.stream.wire import Cursor, blob, damaged, listed, varint
+from puncta.values.bits import runs_of
+from puncta.values.morton import MORTON_BITS, morton_codes, stable_order
+from puncta.values.raw import pack_digits, unpack_digits
+from puncta.values.scales import StoredScale, narrowest, pack_scale
+from puncta.values.scaling import Scaled, evenly_scaled, spread_sample
+from puncta.values.slabs import slab_count
+from puncta.workers import Workers
+
+SEPARATED = 0.95  # the share of the cells that a level has when its points stand alone
+LONELY_LEVELS = 2  # levels below that one in which neighbours still tell something
+
+
+@dataclass(frozen=True)
+class Voxels:
+    """Positions on their grid. The octree leaves out the lowest `shifts` bits of each axis."""
+
+    axes: Sequence[Scaled]
+    shifts: Sequence[int]
+    codes: np.ndarray  # Morton codes, sorted
+    traversal: np.ndarray  # the record at each of them
+
+    @classmethod
+    def of(
+        cls, positions: Sequence[np.ndarray], steps: Sequence[float | None], workers: Workers
+    ) -> Self:
+        axes = workers.map(lambda axis: evenly_scaled(positions[axis], steps[axis]), range(3))
+        shifts = cubic_shifts(positions, axes)
+        voxels = cls.sorted(axes, shifts)
+        if noise := noise_levels(voxels.codes):
+            return cls.sorted(axes, [shift + noise for shift in shifts])
+        return voxels
+
+    @classmethod
+    def sorted(cls, axes: Sequence[Scaled], shifts: Sequence[int]) -> Self:
+        shifts = [min(shift, width_of(axis)) for axis, shift in zip(axes, shifts, strict=True)]
+        cells = np.empty((3, len(axes[0].cells)), np.int32)
+        for row, axis, shift in zip(cells, axes, shifts, strict=True):
+            row[:] = axis.cells >> shift if shift else axis.cells
+        codes = morton_codes(cells)
+        traversal = stable_order(codes)
+        return cls(axes, shifts, codes[traversal], traversal)
+
+    def is_dense(self) -> bool:
+        """Whether most points have a sibling, so that no order of records could predict better."""
+        parents = runs_of(self.codes) >> 3
+        return bool(np.mean(parents[1:] == parents[:-1]) > 0.5) if len(parents) > 1 else True
+
+    def named_order(self) -> int | None:
+        cells, zeros = [axis.cells for axis in self.axes], [axis.scale.zero for axis in self.axes]
+        return order.named_order(cells, zeros)
+
+
+def width_of(axis: Scaled) -> int:
+    return (axis.scale.limit - 1).bit_length()
+
+
+@np.errstate(all="ignore")
+def cubic_shifts(positions: Sequence[np.ndarray], axes: Sequence[Scaled]) -> list[int]:
+    """None where the grid fits in the octree. Otherwise, those that make cells about cubic."""
+    widths = [width_of(axis) for axis in axes]
+    if max(widths) <= MORTON_BITS:
+        return [0, 0, 0]
+    extents = []
+    for column in positions:
+        sample = spread_sample(column).astype(np.float64)
+        sample = sample[np.isfinite(sample)] / 2
+        extents.append(int(np.frexp(np.ptp(sample))[1]) if len(sample) else 0)
+    longest = max(extent for extent, width in zip(extents, widths, strict=True) if width)
+    kept = [min(max(MORTON_BITS - longest + extent, 0), MORTON_BITS) for extent in extents]
+    return [max(width - bits, 0) for width, bits in zip(widths, kept, strict=True)]
+
+
+def noise_levels(codes: np.ndarray) -> int:
+    """How many of the finest levels hold nothing but lone points."""
+    pairs = np.arange(0, len(codes) - 1, len(codes) // 16384 + 1)
+    apart = codes[pairs] ^ codes[pairs + 1]
+    if not apart.any():
+        return 0
+    parting_level = np.sort((np.frexp(apart[apart > 0])[1] - 1) // 3)
+    return max(int(parting_level[int(len(parting_level) * (1 - SEPARATED))]) - LONELY_LEVELS, 0)
+
+
+def encode_slab(codes: np.ndarray, depth: int, models: Models) -> bytes:
+    starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
+    distinct = codes if len(starts) == len(codes) else codes[starts]
+    coder, cells = code_tree(new_encoder(), models, masks_of(distinct, depth), len(codes))
+    if len(starts) < len(codes):
+        coder = code_duplicates(coder, cells, np.diff(starts, append=len(codes)), len(codes))
+    return varint(len(codes)) + blob(finish(coder))
+
+
+def decode_slab(count: int, payload: bytes, depth: int, models: Models) -> np.ndarray:
+    coder, cells = code_tree(new_decoder(payload), models, [None] * depth, count)
+    if cells.shape[1] == count:
+        return cells
+    counts = np.ones(cells.shape[1], np.int64)
+    code_duplicates(coder, cells, counts, count)
+    if counts.sum() != count:
+        raise damaged("an octree has the wrong number of points")
+    return np.repeat(cells, counts, axis=1)
+
+
+def start_encoding(
+    voxels: Voxels,
+    positions: Sequence[np.ndarray],
+    rows: np.ndarray | slice,
+    models: Models,
+    workers: Workers,
+) -> Callable[[], bytes]:
+    """`rows` is the order of the decoded records. Call the result to wait for the payload."""
+    codes, depth = voxels.codes, -(-int(voxels.codes[-1]).bit_length() // 3)
+    middle = np.searchsorted(codes, codes[len(codes) // 2]) if slab_count(len(codes)) > 1 else 0
+    slabs = [slab for slab in (codes[:middle], codes[middle:]) if len(slab)]
+
+    def pack_axis(column: np.ndarray, axis: Scaled, shift: int) -> bytes:
+        packed = pack_scale(axis.scale, column[rows], axis.cells[rows]) + varint(shift)
+        if shift:
+            cells = axis.cells[voxels.traversal].astype(np.int64)
+            packed += blob(pack_digits(cells >> shift, 1 << shift, cells & (1 << shift) - 1))
+        return packed
+
+    trees = [workers.submit(encode_slab, slab, depth, models) for slab in slabs]
+    jobs = zip(positions, voxels.axes, voxels.shifts, strict=True)
+    axes = [workers.submit(pack_axis, *job) for job in jobs]
+    return lambda: (
+        varint(depth)
+        + listed(tree.result() for tree in trees)
+        + b"".join(axis.result() for axis in axes)
+    )
+
+
+def decode(
+    payload: bytes,
+    order_payload: bytes | None,
+    positions: Sequence[np.ndarray],
+    models: Models,
+    workers: Workers,
+) -> None:
+    """Fill in `positions`. Without an order they come as the octree lists them."""
+    cursor, count = Cursor.over(payload, "an octree"), len(positions[0])
+    depth = cursor.varint(MORTON_BITS)
+    slabs = cursor.listed(lambda: (cursor.varint(count), cursor.blob()))
+    sizes = [size for size, _ in slabs]
+    if sum(sizes) != count or not all(sizes) or len(sizes) > slab_count(count):
+        raise damaged("an octree has the wrong number of points")
+    trees = [workers.submit(decode_slab, *slab, depth, models) for slab in slabs]
+    hops = workers.submit(order.unpack_hops, order_payload or b"", count)
+
+    def join_axis(axis: int, limit: int, shift: int, digits: bytes) -> np.ndarray:
+        cells = np.concatenate([tree.result()[axis] for tree in trees])
+        if int(cells.max()) << shift >= limit:
+            raise damaged("a point lies outside its grid")
+        if shift:
+            return cells.astype(np.int64) << shift | unpack_digits(cells, 1 << shift, digits)
+        return narrowest(cells, limit)
+
+    scales: list[StoredScale] = []
+    axes: list[Future[np.ndarray]] = []
+    for axis, column in enumerate(positions):
+        scales.append(StoredScale.read(cursor, column.dtype, count))
+        shift = cursor.varint(61)
+        digits = cursor.blob() if shift else b""
+        axes.append(workers.submit(join_axis, axis, scales[-1].scale.limit, shift, digits))
+    cursor.finish()
+    cells, rows = [axis.result() for axis in axes], hops.result()
+    if rows is None and order_payload is not None:
+        rows = order.unpack_named(order_payload, cells, [stored.scale.zero for stored in scales])
+
+    def restore(axis: int) -> None:
+        positions[axis][:] = scales[axis].restore(
+            cells[axis] if rows is None else cells[axis][rows]
+        )
+
+    workers.map(restore, range(3))

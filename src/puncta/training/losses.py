@@ -1,0 +1,53 @@
+"""Code lengths in nats, from a net's outputs and the lesson that its coder kept.
+
+The engine has the same gradients written out, for adapting online. A test holds the two together.
+"""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, one_hot, softplus
+
+from puncta.geometry import octree
+from puncta.values import mixture as m
+
+NEVER = -1e4
+
+
+@cache
+def terms_on(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    children, first, second = torch.tensor(octree.TERMS, device=device).T
+    return one_hot(children).float(), first, second
+
+
+def occupancy_loss(outputs: Tensor, lesson: Tensor) -> Tensor:
+    children, first, second = (part[: outputs.shape[1]] for part in terms_on(outputs.device))
+    logits = (outputs * lesson[:, first] * lesson[:, second]) @ children
+    signs, weights = (lesson[:, row : row + 8] for row in (octree.SIGNS, octree.WEIGHTS))
+    return (softplus(-2 * signs * logits) * weights).sum(1)
+
+
+def value_loss(outputs: Tensor, lesson: Tensor) -> Tensor:
+    def row(index: int, copies: int = 1) -> Tensor:
+        return lesson[:, index, None].expand(-1, copies)
+
+    guess = (outputs[:, m.KERNEL :] * lesson[:, m.TAPS :]).sum(1, keepdim=True)
+    guess = (guess * m.KERNEL_GAIN + row(m.MEAN)).expand(-1, m.LOGISTICS - 1)
+    spreads = torch.cat([row(m.SPREAD, m.LOGISTICS - 1), row(m.TREND_SPREAD)], 1)
+    shifts = outputs[:, m.SHIFTS : m.KERNEL].clamp(-m.SHIFT_LIMIT, m.SHIFT_LIMIT)
+    centres = torch.cat([guess, row(m.TREND)], 1) + shifts * spreads
+    log_scales = outputs[:, m.LOG_SCALES : m.SHIFTS].clamp(-m.LOG_SCALE_LIMIT, m.LOG_SCALE_LIMIT)
+    sharpness = 1 / (spreads * log_scales.exp() + m.SMALLEST_SCALE)
+    distance = (row(m.TRUTH) - centres) * sharpness
+    # Far out, the coder's escape costs only the logarithm of the distance.
+    distance = torch.where(distance.abs() < 20, distance, distance.sign() * 20 + distance.asinh())
+    inside_top, inside_bottom = 1 - row(m.AT_TOP), 1 - row(m.AT_BOTTOM)
+    logistics = (
+        logsigmoid(distance + sharpness / 2) * inside_top
+        + logsigmoid(sharpness / 2 - distance) * inside_bottom
+        + (-torch.expm1(-sharpness)).log() * inside_top * inside_bottom
+    )
+    spikes = (lesson[:, m.CANDIDATES : m.TAPS] != row(m.TRUTH)) * NEVER
+    weights = outputs[:, m.LOGITS : m.LOG_SCALES].log_softmax(1)
+    return -(weights + torch.cat([logistics, spikes], 1)).logsumexp(1)

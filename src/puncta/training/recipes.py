@@ -1,0 +1,63 @@
+"""How each shipped model is made, and how a user's own is made from one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from puncta.nn.models import Models
+from puncta.training.examples import Corpus, own_files
+from puncta.training.losses import occupancy_loss, value_loss
+from puncta.training.student import Loss, untrained
+from puncta.training.trainer import Course, Draw, Nets
+
+Shape = tuple[tuple[int, ...], tuple[float, ...]]
+"""A net's widths, and its `nn.net.Schedule`."""
+
+ALWAYS = 1e9
+EXACT_LOSSES = {"octree": occupancy_loss, "space": value_loss, "records": value_loss}
+EXACT_SHAPES: dict[str, dict[str, Shape]] = {
+    "default": {
+        "octree": ((192, 128, 96, 40), (0.01, 150, 8, ALWAYS, 1)),
+        "space": ((96, 64, 64, 40), (0.02, 300, 8, ALWAYS, 1)),
+        "records": ((96, 64, 64, 40), (0.02, 300, 4, ALWAYS, 1)),
+    },
+    "fast": {
+        "octree": ((128, 64, 32, 40), (0.01, 150, 8, 500, 4)),
+        "space": ((64, 32, 40), (0.03, 150, 8, 500, 4)),
+        "records": ((64, 32, 40), (0.03, 150, 4, 500, 4)),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    start: Nets
+    losses: Mapping[str, Loss]
+    draw: Draw
+    course: Course
+
+
+def untrained_nets(shapes: Mapping[str, Mapping[str, Shape]]) -> Nets:
+    rng = np.random.default_rng(0)
+    return {
+        model: {name: untrained(*shape, rng) for name, shape in nets.items()}
+        for model, nets in shapes.items()
+    }
+
+
+def exact(corpus: Path) -> Recipe:
+    course = Course(rounds=12, clouds=200, steps=2500, batch=8192, rate=6e-3)
+    return Recipe(untrained_nets(EXACT_SHAPES), EXACT_LOSSES, Corpus(corpus), course)
+
+
+def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
+    shipped = Models.for_effort(effort)
+    start = {effort: {name: shipped[name] for name in EXACT_LOSSES}}
+    course = Course(rounds=4, clouds=12, steps=1000, batch=1024, rate=1e-3)
+    return Recipe(start, EXACT_LOSSES, own_files(folder, reorder), course)
+
+
+RECIPES: dict[str, Callable[[Path], Recipe]] = {"exact": exact}
+"""Each makes shipped models from the training corpus."""

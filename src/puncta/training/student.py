@@ -1,0 +1,114 @@
+"""One net while torch trains it."""
+
+import os
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from puncta.nn.models import Weights
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+STYLE_SIZE = 8
+STYLE_SHARE = float(os.environ.get("STYLE", 0.7))
+MAX_RUNS = 1 << 14
+WARM_UP_STEPS = 3
+
+
+class Lessons(NamedTuple):
+    """Samples, one a row, and the run of a coder that each came from."""
+
+    samples: Tensor
+    inputs: int
+    runs: Tensor
+
+
+def untrained(
+    widths: Sequence[int], schedule: Sequence[float], rng: np.random.Generator
+) -> Weights:
+    layers = [rng.normal(0, (1.5 / a) ** 0.5, (b, a)) for a, b in pairwise(widths)]
+    layers[-1] *= 0.1
+    return Weights(tuple(layer.astype(np.float16) for layer in layers), np.float32(schedule))
+
+
+class Student(torch.nn.Module):
+    """The engine's net, and for most samples a few numbers of *style* that their run may choose.
+
+    While coding, adaptation moves the net to the cloud at hand. Style stands in for that here, so
+    the net learns to be easily moved instead of learning to guess what kind of cloud it is in.
+    """
+
+    def __init__(self, start: Weights, loss: Loss, device: torch.device) -> None:
+        super().__init__()
+        self.schedule, self.loss = start.schedule, loss
+        self.layers = torch.nn.ParameterList(torch.tensor(w).float() for w in start.layers)
+        self.styles = torch.nn.Parameter(torch.zeros(MAX_RUNS, STYLE_SIZE))
+        self.influences = torch.nn.ParameterList(
+            torch.randn(STYLE_SIZE, len(layer)) * 0.1 for layer in start.layers
+        )
+        self.to(device)
+        self.rate = torch.zeros((), device=device)
+        groups = [
+            {"params": [*self.layers, *self.influences], "lr": self.rate, "weight_decay": 0.02},
+            {"params": [self.styles], "lr": 0.02, "weight_decay": 0.02},
+        ]
+        on_gpu = device.type == "cuda"
+        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True, capturable=on_gpu)
+
+    def forward(self, inputs: Tensor, style: Tensor) -> Tensor:
+        units = inputs
+        for depth, (layer, influence) in enumerate(zip(self.layers, self.influences, strict=True)):
+            units = units[:, : layer.shape[1] - 1]
+            units = torch.addmm(layer[:, -1], units.relu() if depth else units, layer[:, :-1].T)
+            units = torch.addmm(units, style, influence)
+        return units
+
+    def weights(self) -> Weights:
+        return Weights(
+            tuple(layer.detach().half().cpu().numpy() for layer in self.layers), self.schedule
+        )
+
+    def step(self, lessons: Lessons, batch: int, total: Tensor) -> None:
+        rows = torch.randint(len(lessons.runs), (batch,), device=total.device)
+        samples, styled = lessons.samples[rows], torch.rand(batch, 1, device=total.device)
+        style = self.styles.index_select(0, lessons.runs[rows] % MAX_RUNS) * (styled < STYLE_SHARE)
+        loss = self.loss(self(samples, style), samples[:, lessons.inputs :]).mean()
+        self.optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.parameters(), 0.5)
+        self.optimiser.step()
+        total += loss.detach()
+
+    def study(self, lessons: Lessons, batch: int, rates: Sequence[float]) -> float:
+        """Take a step at each rate. Gives the mean loss."""
+        total = torch.zeros_like(self.rate)
+        with torch.no_grad():
+            self.styles.zero_()
+        self.optimiser.param_groups[0]["lr"] = self.rate
+
+        def step() -> None:
+            self.step(lessons, batch, total)
+
+        run = replayed(step) if total.is_cuda else step
+        total.zero_()
+        for rate in rates:
+            self.rate.fill_(rate)
+            run()
+        return total.item() / len(rates)
+
+
+def replayed(step: Callable[[], None]) -> Callable[[], None]:
+    """A step as one CUDA graph. With nets this small, launching kernels would take all the time."""
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(WARM_UP_STEPS):
+            step()
+    torch.cuda.current_stream().wait_stream(side)
+    with torch.cuda.graph(graph):
+        step()
+    return graph.replay

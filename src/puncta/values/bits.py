@@ -1,0 +1,69 @@
+"""Columns as bit patterns, and the small arrays that describe them."""
+
+import numpy as np
+
+from puncta.stream import zstd
+from puncta.stream.wire import Cursor, blob, varint
+
+RUNS, RUN = 16, 1024
+
+
+def bits_of(column: np.ndarray) -> np.ndarray:
+    return column.view(f"<u{column.itemsize}")
+
+
+def ordinals(column: np.ndarray) -> np.ndarray:
+    """Unsigned integers in the order of the values, one for each bit pattern."""
+    bits = bits_of(column)
+    top = bits.dtype.type(1 << 8 * column.itemsize - 1)
+    if column.dtype.kind == "f":
+        return np.where(bits & top, ~bits, bits | top)
+    return bits ^ top if column.dtype.kind == "i" else bits
+
+
+def from_ordinals(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    bits = numbers.astype(f"<u{dtype.itemsize}")
+    top = bits.dtype.type(1 << 8 * dtype.itemsize - 1)
+    if dtype.kind == "f":
+        return np.where(bits & top, bits ^ top, ~bits).view(dtype)
+    return (bits ^ top if dtype.kind == "i" else bits).view(dtype)
+
+
+def deviations(column: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """How many representable values lie between. It wraps, so `deviated` always undoes it."""
+    return (ordinals(column) - ordinals(guess)).view(f"<i{column.itemsize}")
+
+
+def deviated(guess: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    return from_ordinals(ordinals(guess) + bits_of(steps), guess.dtype)
+
+
+def runs_of(column: np.ndarray) -> np.ndarray:
+    """A sample that keeps records next to their neighbours in the file."""
+    stride = len(column) // RUNS
+    if stride <= RUN:
+        return column
+    return np.concatenate([column[run * stride :][:RUN] for run in range(RUNS)])
+
+
+def signed(number: int) -> bytes:
+    return varint(2 * abs(number) - (number < 0))
+
+
+def read_signed(cursor: Cursor) -> int:
+    number = cursor.varint()
+    return -(number + 1) // 2 if number % 2 else number // 2
+
+
+def pack_array(array: np.ndarray) -> bytes:
+    """A byte plane at a time, through zstd."""
+    if not len(array):
+        return varint(0)
+    planes = np.ascontiguousarray(array).view(np.uint8).reshape(len(array), -1).T
+    return varint(len(array)) + blob(zstd.pack(planes.tobytes()))
+
+
+def read_array(cursor: Cursor, dtype: np.dtype | str, most: int) -> np.ndarray:
+    count, width = cursor.varint(most), np.dtype(dtype).itemsize
+    planes = np.frombuffer(zstd.unpack(cursor.blob(), count * width) if count else b"", np.uint8)
+    return np.ascontiguousarray(planes.reshape(width, count).T).view(dtype).ravel()

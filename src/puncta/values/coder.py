@@ -1,0 +1,146 @@
+"""Codes one channel of integers along a route."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from puncta.jit import kernel
+from puncta.nn.adapt import is_learning, learn
+from puncta.nn.lanes import LANES, aligned
+from puncta.nn.models import Models
+from puncta.nn.net import Net, new_net, predict
+from puncta.nn.samples import Samples, keep, samples_for
+from puncta.stream.range_coder import RangeCoder, with_room
+from puncta.values.contexts import Route
+from puncta.values.features import (
+    INPUTS,
+    LARGEST_STEP,
+    LESSON_ROWS,
+    OUTPUTS,
+    WORK_ROWS,
+    Channel,
+    Context,
+    describe,
+)
+from puncta.values.mixture import (
+    AT_BOTTOM,
+    AT_TOP,
+    GUESS,
+    MIXTURE_ROWS,
+    TRUTH,
+    blame,
+    code_value,
+    most_rounds,
+    shape_mixture,
+)
+
+REFERENCES = 2
+MISS_STEP = 2.0**-10  # misses are rounded to this, to stay clear of denormals
+
+
+class Coded(NamedTuple):
+    """A channel as later ones refer to it: by turn, with the blank batch first."""
+
+    route: Route
+    values: np.ndarray
+    misses: np.ndarray
+    limit: int
+
+    def along(self, route: Route) -> "Coded":
+        if route is self.route:
+            return self
+        values, misses = (arrange(route, self.by_row(part)) for part in (self.values, self.misses))
+        return Coded(route, values, misses, self.limit)
+
+    def by_row(self, part: np.ndarray) -> np.ndarray:
+        rows = np.empty(int(self.route.counts.sum()), part.dtype)
+        scatter(part, self.route.rows, self.route.counts, rows)
+        return rows
+
+
+class Workspace(NamedTuple):
+    work: np.ndarray
+    lesson: np.ndarray
+    mixture: np.ndarray
+    masses: np.ndarray
+    counts: np.ndarray
+
+
+@kernel
+def scatter(part: np.ndarray, rows: np.ndarray, counts: np.ndarray, target: np.ndarray) -> None:
+    for batch in range(len(counts)):
+        for turn in range(batch * LANES, batch * LANES + counts[batch]):
+            target[rows[turn]] = part[LANES + turn]
+
+
+def arrange(route: Route, by_row: np.ndarray) -> np.ndarray:
+    by_turn = np.empty(LANES + len(route.rows), by_row.dtype)
+    by_turn[:LANES] = 0
+    np.take(by_row, route.rows, 0, by_turn[LANES:], "clip")
+    return by_turn
+
+
+@kernel
+def code_batches(
+    coder: RangeCoder,
+    net: Net,
+    context: Context,
+    counts: np.ndarray,
+    channel: Channel,
+    space: Workspace,
+    samples: Samples,
+) -> None:
+    """Decoding fills `channel.values`, and encoding reads it."""
+    lesson, mixture, values, limit = space.lesson, space.mixture, channel.values, channel.limits[0]
+    for batch in range(len(counts)):
+        start = (batch + 1) * LANES
+        describe(context, channel, start, space.work, lesson, net.units)
+        predict(net)
+        shape_mixture(net, lesson, mixture)
+        for lane in range(LANES):
+            turn, change = np.uint64(start + lane), 0
+            base = values[np.uint32(context.neighbours[turn, 0])]
+            if lane < counts[batch]:
+                span, scratch = (-base, limit - base), (space.masses, space.counts)
+                change = code_value(
+                    coder, lesson, mixture, lane, span, values[turn] - base, scratch
+                )
+            values[turn] = channel.table[turn, 0] = base + change
+            lesson[TRUTH, lane] = change
+            lesson[AT_BOTTOM, lane] = base + change == 0
+            lesson[AT_TOP, lane] = base + change == limit - 1
+            miss = min(max(change - mixture[GUESS, lane], -LARGEST_STEP), LARGEST_STEP)
+            channel.misses[turn, 1] = np.int64(miss / MISS_STEP) * MISS_STEP
+        keep(samples, net, lesson)
+        if is_learning(net):
+            blame(net, lesson, mixture)
+            learn(net)
+
+
+def code_channel(
+    coder: RangeCoder,
+    models: Models,
+    route: Route,
+    values: np.ndarray | None,
+    limit: int,
+    references: Sequence[Coded],
+) -> tuple[RangeCoder, Coded]:
+    """Code values from 0 to under `limit`, which are None to a decoder."""
+    turns = LANES + len(route.rows)
+    by_turn = np.zeros(turns, np.int64) if values is None else arrange(route, values)
+    by_turn = by_turn.astype(np.int64, copy=False)
+    table, misses = aligned((turns, 4), np.int32), aligned((REFERENCES, turns))
+    limits = np.array([limit] + [1] * REFERENCES)
+    for index, reference in enumerate(coded.along(route) for coded in references):
+        table[:, 2 + index], misses[index] = reference.values, reference.misses
+        limits[1 + index] = reference.limit
+    channel = Channel(by_turn, table, table.view(np.float32), misses, limits)
+    rows = (aligned((count, LANES)) for count in (WORK_ROWS, LESSON_ROWS, MIXTURE_ROWS))
+    space = Workspace(next(rows), next(rows), next(rows), aligned(LANES), aligned(LANES, np.int32))
+    name = "records" if route.context.along_records else "space"
+    net = new_net(models[name], INPUTS, (OUTPUTS,))
+    samples = samples_for(models, name, net.widths[0] + LESSON_ROWS, len(route.counts))
+    coder = with_room(coder, turns * most_rounds(limit))
+    code_batches(coder, net, route.context, route.counts, channel, space, samples)
+    return coder, Coded(route, by_turn, channel.misses[:, 1].copy(), limit)

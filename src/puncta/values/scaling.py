@@ -1,0 +1,122 @@
+"""Chooses a scale for a column. Only the encoder does this, so it is free to change."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from puncta.values.bits import bits_of, ordinals, runs_of
+from puncta.values.lattice import MAX_INDEX, exact_lattice, fitted_lattice
+from puncta.values.scales import (
+    MAX_EXPONENT,
+    MAX_LIMIT,
+    FixedPoint,
+    Grid,
+    Scale,
+    Table,
+    Whole,
+    narrowest,
+)
+
+SAMPLE = 1 << 14
+MAX_ENTRIES, USES_PER_ENTRY = 1 << 16, 4
+MODELLED_BITS = 20  # of a typical step between records; lower ones are noise to any model
+
+
+class Scaled(NamedTuple):
+    scale: Scale
+    cells: np.ndarray
+
+
+def spread_sample(column: np.ndarray) -> np.ndarray:
+    return column[:: len(column) // SAMPLE + 1]
+
+
+@np.errstate(all="ignore")
+def evenly_scaled(column: np.ndarray, step: float | None = None) -> Scaled:
+    """A scale whose cells all have one size, as geometry needs. `step` is a guess at it."""
+    column = np.ascontiguousarray(column)
+    if column.dtype.kind != "f":
+        return as_whole(column)
+    sample = np.unique(spread_sample(column))
+    sample = sample[np.isfinite(sample)]
+    if not len(sample) or (bits_of(column) == bits_of(column)[0]).all():
+        return as_whole(column)
+    lattice = exact = exact_lattice(sample, step)
+    if not lattice:
+        lattice = fitted_lattice(sample, 2 * float(np.spacing(np.abs(sample).max())))
+    if not lattice:
+        return as_fixed_point(column, sample)
+    first, limit, cells = cells_from(lattice.nearest(column))
+    grid = Grid(column.dtype, limit, first, lattice, not exact)
+    # A sample can miss a finer grid, or none, in the records between.
+    if not grid.is_inexact:
+        strays = lattice.points(grid.indices(cells), column.dtype) != column
+        if np.count_nonzero(strays & np.isfinite(column)) > len(column) // 16:
+            return as_fixed_point(column, sample)
+    return Scaled(grid, cells)
+
+
+def scaled(column: np.ndarray, step: float | None = None) -> Scaled:
+    """The even scale, or a table where few of its cells are used."""
+    even = evenly_scaled(column, step)
+    has_rest = isinstance(even.scale, FixedPoint) or getattr(even.scale, "is_inexact", False)
+    most = min(MAX_ENTRIES, len(column) // USES_PER_ENTRY)
+    most = most if has_rest else min(most, even.scale.limit // 2)
+    sample = spread_sample(column)
+    if len(np.unique(bits_of(sample))) <= min(most, 0.9 * len(sample)):
+        numbers = ordinals(column)
+        in_order = np.sort(numbers)
+        entries = in_order[np.append(True, in_order[1:] != in_order[:-1])]
+        if len(entries) <= most:
+            cells = narrowest(np.searchsorted(entries, numbers), len(entries))
+            return Scaled(Table(column.dtype, len(entries), entries), cells)
+    return even
+
+
+def typical_step(values: np.ndarray) -> float:
+    steps = np.abs(np.diff(runs_of(values).astype(np.float64)))
+    steps = steps[np.isfinite(steps)]
+    return float(np.quantile(steps, 0.75)) if len(steps) else 0.0
+
+
+def as_whole(column: np.ndarray) -> Scaled:
+    numbers = ordinals(column)
+    first = int(numbers.min())
+    offsets = numbers - first
+    span = int(offsets.max())
+    step = min(max(int(np.gcd.reduce(spread_sample(offsets))), 1), MAX_LIMIT)
+    if step > 1 and (offsets % step).any():
+        step = 1
+    noise = int(typical_step(offsets) / step).bit_length() - MODELLED_BITS
+    noise = max(noise, (span // step // MAX_LIMIT).bit_length())
+    step = min(step << noise, MAX_LIMIT)
+    limit = span // step + 1
+    cells = narrowest(offsets // step if step > 1 else offsets, limit)
+    return Scaled(Whole(column.dtype, limit, first, step, noise > 0), cells)
+
+
+def as_fixed_point(column: np.ndarray, sample: np.ndarray) -> Scaled:
+    # Floats that were widened from a shorter type end in zeros.
+    fraction = np.finfo(column.dtype).nmant
+    used = int(np.bitwise_or.reduce(bits_of(sample))) | 1 << fraction
+    precision = fraction + 2 - (used & -used).bit_length()
+    large = float(np.quantile(np.abs(sample, dtype=np.float64), 0.99, method="lower"))
+    exponent = int(np.frexp(large)[1]) - min(precision, 52)
+    if step := typical_step(column):
+        exponent = max(exponent, int(np.frexp(min(step, large))[1]) - MODELLED_BITS)
+    exponent = min(max(exponent, -MAX_EXPONENT), MAX_EXPONENT)
+    first, limit, cells = cells_from(np.trunc(np.ldexp(column.astype(np.float64), -exponent)))
+    return Scaled(FixedPoint(column.dtype, limit, first, exponent, precision), cells)
+
+
+def cells_from(indices: np.ndarray) -> tuple[int, int, np.ndarray]:
+    """The first index, the limit and the cells. NaN and its like take the cell before them."""
+    if not -MAX_INDEX < float(indices.min()) <= float(indices.max()) < MAX_INDEX:
+        usable = np.abs(indices, dtype=np.float64) < MAX_INDEX
+        rows = np.where(usable, np.arange(len(indices)), usable.argmax())
+        indices = indices[np.maximum.accumulate(rows)] if usable.any() else np.zeros(len(indices))
+    whole = indices.astype(np.int64)
+    first = int(whole.min())
+    limit = int(whole.max()) - first + 1
+    whole -= first
+    return first, limit, narrowest(whole, limit)

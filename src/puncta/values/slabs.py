@@ -1,0 +1,111 @@
+"""Codes several channels of one slab of points, each along the route that suits it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from puncta.nn.lanes import LANES
+from puncta.nn.models import Models
+from puncta.stream.range_coder import finish, new_decoder, new_encoder
+from puncta.values.bits import runs_of
+from puncta.values.coder import Coded, code_channel
+from puncta.values.contexts import Route, along_records, places_of, through_space
+from puncta.values.scales import narrowest
+
+TWO_SLABS = 100_000  # points from which a second thread is worth restarting adaptation for
+SAMPLE = 4096
+
+
+class Plan(NamedTuple):
+    """What a decoder must know of a channel. `references` number earlier channels."""
+
+    limit: int
+    references: tuple[int, ...]
+
+
+class Part(NamedTuple):
+    """One channel of one slab."""
+
+    follows_records: bool
+    payload: bytes
+
+
+def slab_count(count: int) -> int:
+    return 2 if count >= TWO_SLABS else 1
+
+
+class Slab:
+    """Some `rows` of a tile, in order. Routes are worked out when first needed."""
+
+    def __init__(self, rows: np.ndarray, positions: Sequence[np.ndarray]) -> None:
+        self.rows, self.positions = rows, positions
+
+    @classmethod
+    def cut(cls, count: int, positions: Sequence[np.ndarray], by_space: bool) -> list[Self]:
+        """Halves of the records, or the two sides of a plane across the longest axis."""
+        if by_space and slab_count(count) > 1:
+            step = count // SAMPLE
+            places = places_of([column[::step] for column in positions])
+            axis = int(places.max(0).argmax())
+            middle = positions[axis][::step][np.argsort(places[:, axis], kind="stable")]
+            is_low = positions[axis] < middle[len(middle) // 2]
+            if count // 4 < np.count_nonzero(is_low) < count - count // 4:
+                return [cls(np.flatnonzero(side), positions) for side in (is_low, ~is_low)]
+        return [
+            cls(rows, positions) for rows in np.array_split(np.arange(count), slab_count(count))
+        ]
+
+    @cached_property
+    def places(self) -> np.ndarray | None:
+        return (
+            places_of([column[self.rows] for column in self.positions]) if self.positions else None
+        )
+
+    @cached_property
+    def space_route(self) -> Route:
+        return self.record_route if self.places is None else through_space(self.places)
+
+    @cached_property
+    def record_route(self) -> Route:
+        return along_records(len(self.rows), self.places)
+
+    def suits_records(self, cells: np.ndarray) -> bool:
+        """Space offers neighbours on all sides, so the previous record has to be clearly better."""
+        if self.places is None:
+            return True
+        route = self.space_route
+        turns = np.arange(0, len(cells), len(cells) // SAMPLE + 1)
+        nearest = np.maximum(route.context.neighbours[turns + LANES, 0] - LANES, 0)
+        in_space = roughness(cells[route.rows[turns]].astype(np.int64) - cells[route.rows[nearest]])
+        steps = np.diff(runs_of(cells).astype(np.int64))
+        in_records = min(roughness(steps), roughness(np.diff(steps)))
+        return in_records < max(in_space - 1, in_space / 2)
+
+    def code(
+        self, models: Models, plans: Sequence[Plan], given: Sequence[np.ndarray | Part]
+    ) -> Iterator[np.ndarray | Part]:
+        """Turn each channel's cells into a part, or each part into the cells of these rows."""
+        last_use = {source: user for user, plan in enumerate(plans) for source in plan.references}
+        held: dict[int, Coded] = {}
+        for number, (plan, item) in enumerate(zip(plans, given, strict=True)):
+            if isinstance(item, Part):
+                coder, cells, follows = new_decoder(item.payload), None, item.follows_records
+            else:
+                coder, cells = new_encoder(), item[self.rows]
+                follows = self.suits_records(cells)
+            route = self.record_route if follows else self.space_route
+            references = [held[source] for source in plan.references]
+            coder, coded = code_channel(coder, models, route, cells, plan.limit, references)
+            held[number] = coded
+            held = {key: value for key, value in held.items() if last_use.get(key, 0) > number}
+            if cells is None:
+                yield narrowest(coded.by_row(coded.values), plan.limit)
+            else:
+                yield Part(follows, finish(coder))
+
+
+def roughness(steps: np.ndarray) -> float:
+    """About the bits that each would take."""
+    return float(np.frexp(steps)[1].mean()) if len(steps) else 0.0
