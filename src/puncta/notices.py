@@ -13,3 +13,12 @@ def on_compile(callback: Callable[[], object]) -> None:
 def announce_compiling() -> None:
     while waiting:
         waiting.pop()()
+
+
+watching: list[Callable[[str, int, int], object]] = []
+"""Each is told of a long task's name, its steps so far, and their total."""
+
+
+def announce_progress(task: str, done: int, total: int) -> None:
+    for watcher in watching:
+        watcher(task, done, total)

@@ -20,8 +20,8 @@ SWEEP = np.array([4, 2, 1])  # nodes are coded in the order of this weighted sum
 EARLIER = np.concatenate([AROUND[:CENTRE], -2 * np.eye(3, dtype=int)])
 
 # A context is 32-bit words: the planes of the 5x5x5 nodes around, the children of the EARLIER
-# nodes, the parent's neighbours, and a word of flags.
-PLANES, CHILDREN, COARSE, FLAGS, WORDS = 0, 5, 9, 10, 11
+# nodes, and a word of flags.
+PLANES, CHILDREN, FLAGS, WORDS = 0, 5, 9, 10
 ROW = 6  # bits of a plane's row
 WINDOW = sum(0b11111 << ROW * row for row in range(5))
 LEVEL_FLAGS = 3
@@ -42,7 +42,6 @@ def input_bits() -> np.ndarray:
     for (node, offset), (slot, corner) in product(enumerate(EARLIER), enumerate(CORNERS)):
         distance = np.square(offset + corner / 2 - 0.25).sum()
         bits.append((distance, CHILDREN + node // 4, node % 4 * 8 + slot))
-    bits += [(9.0, COARSE, bit) for bit in range(len(AROUND)) if bit != CENTRE]
     return np.array([place for _, *place in sorted(bits)], np.uint8)
 
 
@@ -55,7 +54,7 @@ class Level(NamedTuple):
     cells: np.ndarray  # axis, node
     homes: np.ndarray
     around: np.ndarray  # parent, neighbour
-    cubes: np.ndarray  # parent: six planes of the 6x6x6 nodes around it, then its neighbours' bits
+    cubes: np.ndarray  # parent: six planes of the 6x6x6 nodes around it
     children: np.ndarray  # by home; 0 until coded
 
 
@@ -73,7 +72,7 @@ def descend(level: Level, masks: np.ndarray, count: int) -> Level:
 
 
 def below(cells: np.ndarray, around: np.ndarray, masks: np.ndarray, count: int) -> Level:
-    cubes = np.empty((len(around), 7), np.int64)
+    cubes = np.empty((len(around), 6), np.int64)
     fill_cubes(around, np.concatenate([np.zeros(1, np.uint8), masks]), cubes)
     return Level(*split(cells, masks, count), around, cubes, np.zeros(8 * len(around), np.uint8))
 
@@ -121,7 +120,6 @@ def link(level: Level, numbers: np.ndarray, around: np.ndarray) -> None:
 @kernel
 def fill_cubes(around: np.ndarray, masks: np.ndarray, cubes: np.ndarray) -> None:
     for parent in range(1, len(around)):
-        present = 0
         for x in range(3):
             near, far = 0, 0
             for other in range(9):
@@ -129,9 +127,7 @@ def fill_cubes(around: np.ndarray, masks: np.ndarray, cubes: np.ndarray) -> None
                 shift = other // 3 * 2 * ROW + other % 3 * 2
                 near |= (mask & 3 | (mask >> 2 & 3) << ROW) << shift
                 far |= (mask >> 4 & 3 | (mask >> 6) << ROW) << shift
-                present |= (mask != 0) << 9 * x + other
             cubes[parent, 2 * x], cubes[parent, 2 * x + 1] = near, far
-        cubes[parent, 6] = present
 
 
 @inline
@@ -149,6 +145,5 @@ def look_around(level: Level, node: int, height: int, words: np.ndarray, lane: i
             other = home_at(level, home, ROUTES_EARLIER[slot, 4 * group + byte])
             word |= np.int64(level.children[other]) << 8 * byte
         words[CHILDREN + group, lane] = word
-    words[COARSE, lane] = cube[6]
     words[FLAGS, lane] = slot | 8 << min(height, LEVEL_FLAGS)
     return near

@@ -1,12 +1,11 @@
 """The learned octree: codes a set of cells, level by level.
 
 A level is coded in a diagonal sweep, so that 32 nodes in a row are seldom neighbours and can share
-a batch. The net runs once a node. Each child's logit is then a polynomial in its earlier siblings,
+a batch. The net runs once a node. Each child's logit is then linear in its earlier siblings,
 with the net's outputs as coefficients. Nodes with nothing near them skip the net.
 """
 
 from collections.abc import Sequence
-from itertools import combinations
 from math import isqrt
 from typing import NamedTuple
 
@@ -26,7 +25,7 @@ from puncta.jit import inline, kernel
 from puncta.nn.adapt import is_learning, learn
 from puncta.nn.functions import flush, sigmoid
 from puncta.nn.lanes import LANES, aligned, count_bits, floats, fma, ints, least, most, where
-from puncta.nn.memory import get, put
+from puncta.nn.memory import get, get_lane, put, put_lane
 from puncta.nn.models import Models
 from puncta.nn.net import Net, new_net, predict
 from puncta.nn.samples import Samples, keep, samples_for
@@ -42,8 +41,7 @@ from puncta.stream.wire import damaged
 from puncta.values.morton import stable_order
 
 MEASURES = 2  # inputs that come before the bits
-INPUTS = 256
-LINEAR_OUTPUTS, QUADRATIC_OUTPUTS = 40, 96
+INPUTS = 192
 SUREST = 16  # counts, of TOTAL, that either outcome keeps
 FERTILITY_MEMORY = 256
 
@@ -51,16 +49,13 @@ FERTILITY_MEMORY = 256
 SIGNS, EMPTY, WEIGHTS, ONE, LESSON_ROWS = 0, 8, 16, 24, 25
 
 
-def polynomial_terms() -> np.ndarray:
-    """For each output: its child, and the two rows of the lesson that it is multiplied by."""
-    terms = [(child, ONE, ONE) for child in range(8)]
-    terms += [(child, EMPTY + child, ONE) for child in range(3, 7)]
-    terms += [(child, a, ONE) for a, child in combinations(range(8), 2)]
-    terms += [(child, a, b) for a, b, child in combinations(range(8), 3)]
-    return np.array(terms)
+def terms_of(child: int) -> list[int]:
+    """The rows of the lesson that a child's logit is a weighted sum of."""
+    return [ONE, *range(SIGNS, SIGNS + child), *[EMPTY + child] * (3 <= child < 7)]
 
 
-TERMS = polynomial_terms()
+TERMS = np.array([(child, row) for child in range(8) for row in terms_of(child)])
+FIRST_TERMS = np.searchsorted(TERMS[:, 0], np.arange(9))
 
 
 class Batch(NamedTuple):
@@ -69,13 +64,10 @@ class Batch(NamedTuple):
     measures: np.ndarray  # the nodes near each, and how many children recent nodes had
     lesson: np.ndarray
     chances: np.ndarray
-    terms: np.ndarray  # output, row, row; sorted by child
-    ends: np.ndarray  # of each child's terms
     lonely: np.ndarray  # counters for nodes that skip the net
 
 
-def new_batch(outputs: int) -> Batch:
-    order = np.argsort(TERMS[:outputs, 0], kind="stable")
+def new_batch() -> Batch:
     lesson = aligned((LESSON_ROWS, LANES))
     lesson[ONE] = 1
     return Batch(
@@ -84,8 +76,6 @@ def new_batch(outputs: int) -> Batch:
         aligned((MEASURES, LANES)),
         lesson,
         aligned(LANES, np.int32),
-        np.column_stack([order, TERMS[order, 1:]]).astype(np.uint64),
-        np.searchsorted(TERMS[order, 0], np.arange(9)),
         new_counters(256),
     )
 
@@ -94,7 +84,7 @@ def new_batch(outputs: int) -> Batch:
 def show_context(net: Net, batch: Batch) -> None:
     for row in range(MEASURES):
         put(net.units, row, get(batch.measures, row))
-    for row in range(min(net.widths[0] - MEASURES, len(INPUT_BITS))):
+    for row in range(net.widths[0] - MEASURES):
         word = get(batch.words, INPUT_BITS[row, 0])
         put(net.units, MEASURES + row, word >> INPUT_BITS[row, 1] & 1)
 
@@ -107,29 +97,27 @@ def code_children(
     lesson, empty = batch.lesson, floats(1.0)
     for child in range(8):
         put(lesson, EMPTY + child, empty)
-        terms, logit = batch.terms[batch.ends[child] : batch.ends[child + 1]], floats(0.0)
-        for term in range(len(terms)):
-            factor = get(lesson, terms[term, 1]) * get(lesson, terms[term, 2])
-            logit = fma(get(net.units, net.output + np.int64(terms[term, 0])), factor, logit)
+        terms, logit = range(FIRST_TERMS[child], FIRST_TERMS[child + 1]), floats(0.0)
+        for term in terms:
+            logit = fma(get(net.units, net.output + term), get(lesson, TERMS[term, 1]), logit)
         chance = sigmoid(logit)
         put(batch.chances, 0, ints(least(most(chance * TOTAL, SUREST), TOTAL - SUREST)))
         put(lesson, WEIGHTS + child, 0.0)
         for lane in range(filled):
             bit = masks[lane] >> child & 1
-            if child == 7 and lesson[EMPTY + 7, lane]:
+            if child == 7 and get_lane(lesson, EMPTY + 7, lane):
                 bit = 1
             else:
                 bit = code_bit(coder, batch.chances[lane], bit)
-                lesson[WEIGHTS + child, lane] = 1
+                put_lane(lesson, WEIGHTS + child, lane, 1)
             masks[lane] |= bit << child
-            lesson[SIGNS + child, lane] = bit - 0.5
+            put_lane(lesson, SIGNS + child, lane, bit - 0.5)
         sign = get(lesson, SIGNS + child)
         empty = where(sign > 0.0, 0.0, empty)
         if is_learning(net):
             error = flush(chance - (sign + 0.5)) * get(lesson, WEIGHTS + child)
-            for term in range(len(terms)):
-                factor = get(lesson, terms[term, 1]) * get(lesson, terms[term, 2])
-                put(net.errors, net.output + np.int64(terms[term, 0]), error * factor)
+            for term in terms:
+                put(net.errors, net.output + term, error * get(lesson, TERMS[term, 1]))
 
 
 @kernel
@@ -197,8 +185,8 @@ def code_tree(
     most_cells: int,
 ) -> tuple[RangeCoder, np.ndarray]:
     """Code a tree whose `levels` are masks, or None to a decoder. Gives its cells in Morton order."""
-    net = new_net(models["octree"], INPUTS, (LINEAR_OUTPUTS, QUADRATIC_OUTPUTS))
-    batch, level = new_batch(net.widths[-1]), root()
+    net = new_net(models["octree"], INPUTS, (len(TERMS),))
+    batch, level = new_batch(), root()
     batches = sum(len(masks) for masks in levels if masks is not None) // LANES
     samples = samples_for(models, "octree", net.widths[0] + LESSON_ROWS, batches * 5 // 4)
     for depth, known in enumerate(levels):

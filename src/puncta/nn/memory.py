@@ -52,6 +52,30 @@ def put(_: Any, array: Any, row: Any, value: Any) -> Any:
     return types.void(array, types.int64, value), generate
 
 
+def element_at(context: Any, builder: Any, call: Any, values: Any) -> Any:
+    data = data_of(context, builder, call.args[0], values[0])
+    return builder.gep(data, [builder.add(builder.mul(values[1], I64(LANES)), values[2])])
+
+
+@intrinsic
+def get_lane(_: Any, array: Any, row: Any, lane: Any) -> Any:
+    """`array[row, lane]`, with the row's length known when compiling."""
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return builder.load(element_at(context, builder, call, values))
+
+    return array.dtype(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def put_lane(_: Any, array: Any, row: Any, lane: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        builder.store(values[3], element_at(context, builder, call, values))
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, types.int64, array.dtype), generate
+
+
 @intrinsic
 def gather(_: Any, table: Any, indices: Any, first: Any, stride: Any) -> Any:
     """The four columns of `table[indices[first + lane * stride]]`.

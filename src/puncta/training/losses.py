@@ -16,14 +16,14 @@ NEVER = -1e4
 
 
 @cache
-def terms_on(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    children, first, second = torch.tensor(octree.TERMS, device=device).T
-    return one_hot(children).float(), first, second
+def terms_on(device: torch.device) -> tuple[Tensor, Tensor]:
+    children, rows = torch.tensor(octree.TERMS, device=device).T
+    return one_hot(children).float(), rows
 
 
 def occupancy_loss(outputs: Tensor, lesson: Tensor) -> Tensor:
-    children, first, second = (part[: outputs.shape[1]] for part in terms_on(outputs.device))
-    logits = (outputs * lesson[:, first] * lesson[:, second]) @ children
+    children, rows = terms_on(outputs.device)
+    logits = (outputs * lesson[:, rows]) @ children
     signs, weights = (lesson[:, row : row + 8] for row in (octree.SIGNS, octree.WEIGHTS))
     return (softplus(-2 * signs * logits) * weights).sum(1)
 

@@ -19,13 +19,13 @@ ALWAYS = 1e9
 EXACT_LOSSES = {"octree": occupancy_loss, "space": value_loss, "records": value_loss}
 EXACT_SHAPES: dict[str, dict[str, Shape]] = {
     "default": {
-        "octree": ((192, 128, 96, 40), (0.01, 150, 8, ALWAYS, 1)),
-        "space": ((96, 64, 64, 40), (0.02, 300, 8, ALWAYS, 1)),
+        "octree": ((192, 160, 96, 40), (0.01, 150, 8, ALWAYS, 1)),
+        "space": ((96, 64, 64, 40), (0.015, 300, 8, 2000, 2)),
         "records": ((96, 64, 64, 40), (0.02, 300, 4, ALWAYS, 1)),
     },
     "fast": {
-        "octree": ((128, 64, 32, 40), (0.01, 150, 8, 500, 4)),
-        "space": ((64, 32, 40), (0.03, 150, 8, 500, 4)),
+        "octree": ((128, 64, 64, 40), (0.015, 150, 8, 500, 3)),
+        "space": ((64, 32, 40), (0.02, 300, 8, 500, 4)),
         "records": ((64, 32, 40), (0.03, 150, 4, 500, 4)),
     },
 }
@@ -48,7 +48,7 @@ def untrained_nets(shapes: Mapping[str, Mapping[str, Shape]]) -> Nets:
 
 
 def exact(corpus: Path) -> Recipe:
-    course = Course(rounds=12, clouds=200, steps=2500, batch=8192, rate=6e-3)
+    course = Course(rounds=9, clouds=240, steps=2500, batch=16384, rate=6e-3)
     return Recipe(untrained_nets(EXACT_SHAPES), EXACT_LOSSES, Corpus(corpus), course)
 
 

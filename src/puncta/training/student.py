@@ -1,6 +1,5 @@
 """One net while torch trains it."""
 
-import os
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,9 +13,10 @@ from puncta.nn.models import Weights
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 STYLE_SIZE = 8
-STYLE_SHARE = float(os.environ.get("STYLE", 0.7))
+STYLE_SHARE = 0.7
 MAX_RUNS = 1 << 14
 WARM_UP_STEPS = 3
+DECAY, MOMENTUM = 0.02, 0.95
 
 
 class Lessons(NamedTuple):
@@ -50,14 +50,19 @@ class Student(torch.nn.Module):
         self.influences = torch.nn.ParameterList(
             torch.randn(STYLE_SIZE, len(layer)) * 0.1 for layer in start.layers
         )
+        self.momenta = torch.nn.ParameterList(
+            torch.nn.Parameter(torch.zeros(layer.shape), False) for layer in start.layers[:-1]
+        )
         self.to(device)
         self.rate = torch.zeros((), device=device)
         groups = [
-            {"params": [*self.layers, *self.influences], "lr": self.rate, "weight_decay": 0.02},
-            {"params": [self.styles], "lr": 0.02, "weight_decay": 0.02},
+            {"params": [self.layers[-1], *self.influences], "lr": self.rate},
+            {"params": [self.styles], "lr": 0.02},
         ]
         on_gpu = device.type == "cuda"
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True, capturable=on_gpu)
+        self.optimiser = torch.optim.AdamW(
+            groups, betas=(0.9, 0.99), weight_decay=DECAY, fused=True, capturable=on_gpu
+        )
 
     def forward(self, inputs: Tensor, style: Tensor) -> Tensor:
         units = inputs
@@ -77,11 +82,17 @@ class Student(torch.nn.Module):
         samples, styled = lessons.samples[rows], torch.rand(batch, 1, device=total.device)
         style = self.styles.index_select(0, lessons.runs[rows] % MAX_RUNS) * (styled < STYLE_SHARE)
         loss = self.loss(self(samples, style), samples[:, lessons.inputs :]).mean()
-        self.optimiser.zero_grad()
+        self.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.parameters(), 0.5)
         self.optimiser.step()
-        total += loss.detach()
+        with torch.no_grad():
+            # Hidden layers follow Muon. Torch's own cannot take its rate from inside a CUDA graph.
+            for layer, momentum in zip(self.layers, self.momenta, strict=False):
+                momentum.lerp_(layer.grad, 1 - MOMENTUM)
+                change = orthogonalised(layer.grad.lerp(momentum, MOMENTUM))
+                layer -= self.rate * (DECAY * layer + 0.2 * max(layer.shape) ** 0.5 * change)
+            total += loss
 
     def study(self, lessons: Lessons, batch: int, rates: Sequence[float]) -> float:
         """Take a step at each rate. Gives the mean loss."""
@@ -99,6 +110,16 @@ class Student(torch.nn.Module):
             self.rate.fill_(rate)
             run()
         return total.item() / len(rates)
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """With its singular values all brought near 1, by Newton-Schulz iteration."""
+    matrix = matrix / (matrix.norm() + 1e-9)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        series = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrix = torch.addmm(matrix, series, matrix, beta=3.4445)
+    return matrix
 
 
 def replayed(step: Callable[[], None]) -> Callable[[], None]:

@@ -79,6 +79,7 @@ class Trainer:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.course, self.checkpoint, self.done = course, checkpoint, 0
         torch.manual_seed(0)
+        torch.backends.cuda.matmul.allow_tf32 = True
         self.students = {
             model: {name: Student(net, losses[name], self.device) for name, net in nets.items()}
             for model, nets in start.items()

@@ -46,6 +46,11 @@ def runs_of(column: np.ndarray) -> np.ndarray:
     return np.concatenate([column[run * stride :][:RUN] for run in range(RUNS)])
 
 
+def roughness(steps: np.ndarray) -> float:
+    """About the bits that each would take."""
+    return float(np.frexp(steps)[1].mean()) if len(steps) else 0.0
+
+
 def signed(number: int) -> bytes:
     return varint(2 * abs(number) - (number < 0))
 

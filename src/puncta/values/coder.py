@@ -8,6 +8,7 @@ import numpy as np
 from puncta.jit import kernel
 from puncta.nn.adapt import is_learning, learn
 from puncta.nn.lanes import LANES, aligned
+from puncta.nn.memory import get_lane, put_lane
 from puncta.nn.models import Models
 from puncta.nn.net import Net, new_net, predict
 from puncta.nn.samples import Samples, keep, samples_for
@@ -107,10 +108,10 @@ def code_batches(
                     coder, lesson, mixture, lane, span, values[turn] - base, scratch
                 )
             values[turn] = channel.table[turn, 0] = base + change
-            lesson[TRUTH, lane] = change
-            lesson[AT_BOTTOM, lane] = base + change == 0
-            lesson[AT_TOP, lane] = base + change == limit - 1
-            miss = min(max(change - mixture[GUESS, lane], -LARGEST_STEP), LARGEST_STEP)
+            put_lane(lesson, TRUTH, lane, change)
+            put_lane(lesson, AT_BOTTOM, lane, base + change == 0)
+            put_lane(lesson, AT_TOP, lane, base + change == limit - 1)
+            miss = min(max(change - get_lane(mixture, GUESS, lane), -LARGEST_STEP), LARGEST_STEP)
             channel.misses[turn, 1] = np.int64(miss / MISS_STEP) * MISS_STEP
         keep(samples, net, lesson)
         if is_learning(net):

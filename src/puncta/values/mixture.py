@@ -22,7 +22,7 @@ from puncta.nn.lanes import (
     most,
     where,
 )
-from puncta.nn.memory import get, put
+from puncta.nn.memory import get, get_lane, put
 from puncta.nn.net import Net
 from puncta.stream.range_coder import TOTAL, RangeCoder, code_span, peek
 
@@ -95,12 +95,12 @@ def mass_below(lesson: np.ndarray, mixture: np.ndarray, lane: int, edges: Floats
     """For one point, the chance of a value under each edge. It never falls as the edge rises."""
     mass = floats(0.0)
     for part in range(LOGISTICS):
-        distance = edges - (mixture[CENTRES + part, lane] + np.float32(0.5))
-        below = sigmoid(distance * mixture[SHARPNESS + part, lane])
-        mass = fma(below, mixture[WEIGHTS + part, lane], mass)
+        distance = edges - (get_lane(mixture, CENTRES + part, lane) + np.float32(0.5))
+        below = sigmoid(distance * get_lane(mixture, SHARPNESS + part, lane))
+        mass = fma(below, get_lane(mixture, WEIGHTS + part, lane), mass)
     for spike in range(SPIKES):
-        weight = mixture[WEIGHTS + LOGISTICS + spike, lane]
-        mass = where(edges > lesson[CANDIDATES + spike, lane], mass + weight, mass)
+        weight = get_lane(mixture, WEIGHTS + LOGISTICS + spike, lane)
+        mass = where(edges > get_lane(lesson, CANDIDATES + spike, lane), mass + weight, mass)
     return least(mass, 1.0)
 
 
@@ -119,8 +119,8 @@ def code_value(
     The first bins lie around the guess, and the outer two reach to the ends of the span.
     """
     (low, high), (masses, counts) = span, scratch
-    step = np.int64(mixture[WIDTH, lane])
-    start = np.int64(mixture[GUESS, lane]) - step * (LANES // 2)
+    step = np.int64(get_lane(mixture, WIDTH, lane))
+    start = np.int64(get_lane(mixture, GUESS, lane)) - step * (LANES // 2)
     start = max(min(start, high - step * LANES), low)
     mass_low, mass_high = np.float32(0), np.float32(1)
     numbers = floats(lane_numbers())
@@ -139,7 +139,10 @@ def code_value(
             offset = max(value - start, 0)
             chosen = min(offset if step == 1 else offset // step, bins - 1)
         is_last = chosen == bins - 1
-        code_span(coder, counts[chosen], TOTAL if is_last else counts[chosen + 1])
+        end = TOTAL if is_last else get_lane(counts, 0, chosen + 1)
+        code_span(coder, get_lane(counts, 0, chosen), end)
+        if step == 1 and 0 < chosen < LANES - 1:  # the usual case
+            return start + chosen
         if chosen:
             low, mass_low = start + step * chosen, masses[chosen]
         if not is_last:

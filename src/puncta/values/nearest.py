@@ -26,13 +26,14 @@ from puncta.nn.lanes import (
     where,
     whole_batches,
 )
-from puncta.nn.memory import get, put
+from puncta.nn.memory import get, get_lane, put
 from puncta.values.morton import morton_codes, stable_order
 
 MAX_VISITS = 64  # leaves that one leaf looks at, which bounds the time on any cloud
 SLOTS = MAX_VISITS * LANES
 FAR = 2.0**100
 NONE = int(np.float32(FAR).view(np.int32))
+REACH_RATIO = 3.1  # of squared distances
 SORT_BITS = 14
 LOW, HIGH, TURN = 0, 4, 3  # rows of a box, each followed by y and z; a point is a box's low half
 BOX = 8
@@ -45,6 +46,8 @@ class Search(NamedTuple):
     leaves: np.ndarray  # group, box, lane
     groups: np.ndarray
     best: np.ndarray
+    reach: np.ndarray  # of each lane, and of the whole leaf
+    own: np.ndarray  # the box of the leaf that is searching
     queue: np.ndarray
     visited: np.ndarray
 
@@ -76,19 +79,23 @@ def gap(low: Floats, high: Floats, other_low: Floats, other_high: Floats) -> Flo
 
 
 @inline
-def reach_of(search: Search) -> Floats:
-    return reinterpret(get(search.best, len(search.best) - 1) & -SLOTS)
+def renew_reach(search: Search) -> None:
+    """How far each lane still looks. One with no near neighbours must not hold up all the rest."""
+    reach = reinterpret(get(search.best, len(search.best) - 1) & -SLOTS)
+    reach = least(reach, least_of(where(reach > 0.0, reach, FAR)) * REACH_RATIO)
+    put(search.reach, 0, reach)
+    put(search.reach, 1, most_of(reach))
 
 
 @inline
-def boxes_in_reach(search: Search, boxes: np.ndarray, row: int, leaf: int) -> int:
-    """A bit for each of 32 boxes that the leaf's own box comes near enough to."""
-    own, at, group, lane = search.leaves, row * BOX, leaf // LANES, leaf % LANES
-    x = gap(get(boxes, at), get(boxes, at + HIGH), own[group, 0, lane], own[group, HIGH, lane])
-    y = gap(get(boxes, at + 1), get(boxes, at + 5), own[group, 1, lane], own[group, 5, lane])
-    z = gap(get(boxes, at + 2), get(boxes, at + 6), own[group, 2, lane], own[group, 6, lane])
-    earlier = get(boxes, at + TURN) < own[group, HIGH + TURN, lane]
-    return mask_of(length(x, y, z) < most_of(reach_of(search))) & mask_of(earlier)
+def in_reach(search: Search, boxes: np.ndarray, low: int, high: int) -> int:
+    """A bit for each of 32 boxes, given by their first rows, that the leaf's box comes near."""
+    own = search.own
+    x = gap(get(boxes, low), get(boxes, high), own[LOW], own[HIGH])
+    y = gap(get(boxes, low + 1), get(boxes, high + 1), own[LOW + 1], own[HIGH + 1])
+    z = gap(get(boxes, low + 2), get(boxes, high + 2), own[LOW + 2], own[HIGH + 2])
+    earlier = get(boxes, low + TURN) < own[HIGH + TURN]
+    return mask_of(length(x, y, z) < get(search.reach, 1)) & mask_of(earlier)
 
 
 @inline
@@ -97,15 +104,21 @@ def visit(search: Search, leaf: int, other: int, visits: int) -> int:
     points, best, queue = search.points, search.best, search.queue
     x, y, z = get(points, 4 * leaf), get(points, 4 * leaf + 1), get(points, 4 * leaf + 2)
     batch_start = floor(get(points, 4 * leaf + TURN) * (1 / LANES)) * LANES
-    box, reach = search.leaves[other // LANES, :, other % LANES], reach_of(search)
+    box, reach = search.leaves[other // LANES, :, other % LANES], get(search.reach, 0)
     near = length(gap(x, x, box[0], box[4]), gap(y, y, box[1], box[5]), gap(z, z, box[2], box[6]))
     if visits == MAX_VISITS or not mask_of(near < reach) & mask_of(batch_start > box[TURN]):
         return visits
     search.visited[visits], queued = other, 0
-    for lane in range(LANES):
-        point = points[other, :, lane]
-        distance = length(x - point[0], y - point[1], z - point[2])
-        distance = where(batch_start > point[TURN], distance, FAR)
+    offered = in_reach(search, points, 4 * other, 4 * other)
+    while offered:
+        lane = lowest_bit(offered)
+        offered &= offered - 1
+        distance = length(
+            x - get_lane(points, 4 * other, lane),
+            y - get_lane(points, 4 * other + 1, lane),
+            z - get_lane(points, 4 * other + 2, lane),
+        )
+        distance = where(batch_start > get_lane(points, 4 * other + TURN, lane), distance, FAR)
         put(queue, queued, reinterpret(distance) & -SLOTS | visits * LANES + lane)
         queued += mask_of(distance < reach) != 0
     put(queue, queued, NONE)
@@ -117,6 +130,7 @@ def visit(search: Search, leaf: int, other: int, visits: int) -> int:
             put(best, place, least(held, a))
             held = most(held, a)
             a, b = least(held, b), most(held, b)
+    renew_reach(search)
     return visits + 1
 
 
@@ -126,29 +140,31 @@ def search_leaves(search: Search, turns: np.ndarray, neighbours: np.ndarray) -> 
     for leaf in range(len(search.points)):
         for place in range(len(search.best)):
             put(search.best, place, NONE)
-        visits = 0
-        for other in range(max(leaf - 1, 0), min(leaf + 2, len(search.points))):
-            visits = visit(search, leaf, other, visits)
+        for row in range(BOX):
+            search.own[row] = search.leaves[leaf // LANES, row, leaf % LANES]
+        put(search.reach, 0, FAR)
+        put(search.reach, 1, FAR)
+        visits = visit(search, leaf, leaf, 0)
         for step in range(rows):
             row = (leaf // LANES**2 + step) % rows
-            groups = boxes_in_reach(search, search.groups, row, leaf)
+            groups = in_reach(search, search.groups, row * BOX, row * BOX + HIGH)
             while groups:
                 group = row * LANES + lowest_bit(groups)
                 groups &= groups - 1
-                leaves = boxes_in_reach(search, search.leaves, group, leaf)
+                leaves = in_reach(search, search.leaves, group * BOX, group * BOX + HIGH)
                 while leaves:
                     other = group * LANES + lowest_bit(leaves)
                     leaves &= leaves - 1
-                    if abs(other - leaf) > 1:
+                    if other != leaf:
                         visits = visit(search, leaf, other, visits)
         for lane in range(LANES):
             turn = turns[leaf * LANES + lane]
             found = turn - LANES  # with no neighbour at all, the point one batch back
             for place in range(len(search.best)):
-                key = search.best[place, lane]
+                key = get_lane(search.best, place, lane)
                 if key < NONE:
-                    slot = np.uint32(key & SLOTS - 1)
-                    found = turns[search.visited[slot >> 5] * LANES + (slot & LANES - 1)]
+                    other = search.visited[(key & SLOTS - 1) >> 5]
+                    found = get_lane(turns, other, key & LANES - 1)
                 neighbours[turn, place] = found
 
 
@@ -183,5 +199,9 @@ def nearest_earlier(places: np.ndarray, count: int) -> np.ndarray:
     best, queue = aligned((count, LANES), np.int32), aligned((LANES + 1, LANES), np.int32)
     neighbours = aligned((len(places), count), np.int32)
     visited = np.empty(MAX_VISITS, np.int64)
-    search_leaves(Search(points, leaves, groups, best, queue, visited), turns, neighbours)
+    search_leaves(
+        Search(points, leaves, groups, best, aligned((2, LANES)), aligned(BOX), queue, visited),
+        turns,
+        neighbours,
+    )
     return neighbours

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puncta.values.bits import bits_of, ordinals, runs_of
+from puncta.values.bits import bits_of, ordinals, roughness, runs_of
 from puncta.values.lattice import MAX_INDEX, exact_lattice, fitted_lattice
 from puncta.values.scales import (
     MAX_EXPONENT,
@@ -15,10 +15,12 @@ from puncta.values.scales import (
     Table,
     Whole,
     narrowest,
+    pack_scale,
 )
 
 SAMPLE = 1 << 14
-MAX_ENTRIES, USES_PER_ENTRY = 1 << 16, 4
+MAX_ENTRIES, USES_PER_ENTRY = 1 << 16, 16
+DISTINCT_SHARE = 0.95
 MODELLED_BITS = 20  # of a typical step between records; lower ones are noise to any model
 
 
@@ -57,20 +59,29 @@ def evenly_scaled(column: np.ndarray, step: float | None = None) -> Scaled:
 
 
 def scaled(column: np.ndarray, step: float | None = None) -> Scaled:
-    """The even scale, or a table where few of its cells are used."""
+    """The even scale, or a table of the distinct values where that looks smaller."""
     even = evenly_scaled(column, step)
     has_rest = isinstance(even.scale, FixedPoint) or getattr(even.scale, "is_inexact", False)
-    most = min(MAX_ENTRIES, len(column) // USES_PER_ENTRY)
-    most = most if has_rest else min(most, even.scale.limit // 2)
+    most = MAX_ENTRIES if has_rest else min(MAX_ENTRIES, even.scale.limit // 2)
     sample = spread_sample(column)
-    if len(np.unique(bits_of(sample))) <= min(most, 0.9 * len(sample)):
-        numbers = ordinals(column)
-        in_order = np.sort(numbers)
-        entries = in_order[np.append(True, in_order[1:] != in_order[:-1])]
-        if len(entries) <= most:
-            cells = narrowest(np.searchsorted(entries, numbers), len(entries))
-            return Scaled(Table(column.dtype, len(entries), entries), cells)
-    return even
+    if len(np.unique(bits_of(sample))) > min(most, DISTINCT_SHARE * len(sample)):
+        return even
+    numbers = ordinals(column)
+    in_order = np.sort(numbers)
+    entries = in_order[np.append(True, in_order[1:] != in_order[:-1])]
+    if len(entries) > most:
+        return even
+    cells = narrowest(np.searchsorted(entries, numbers), len(entries))
+    table = Scaled(Table(column.dtype, len(entries), entries), cells)
+    if len(entries) * USES_PER_ENTRY <= len(column):
+        return table
+    # Ranks bend straight lines, which this estimate does not see.
+    return table if rough_bits(table, column) + 1 < rough_bits(even, column) else even
+
+
+def rough_bits(found: Scaled, column: np.ndarray) -> float:
+    side = 8 * len(pack_scale(found.scale, column, found.cells)) / len(column)
+    return side + roughness(np.diff(runs_of(found.cells).astype(np.int64)))
 
 
 def typical_step(values: np.ndarray) -> float:

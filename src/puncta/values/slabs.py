@@ -9,7 +9,7 @@ import numpy as np
 from puncta.nn.lanes import LANES
 from puncta.nn.models import Models
 from puncta.stream.range_coder import finish, new_decoder, new_encoder
-from puncta.values.bits import runs_of
+from puncta.values.bits import roughness, runs_of
 from puncta.values.coder import Coded, code_channel
 from puncta.values.contexts import Route, along_records, places_of, through_space
 from puncta.values.scales import narrowest
@@ -104,8 +104,3 @@ class Slab:
                 yield narrowest(coded.by_row(coded.values), plan.limit)
             else:
                 yield Part(follows, finish(coder))
-
-
-def roughness(steps: np.ndarray) -> float:
-    """About the bits that each would take."""
-    return float(np.frexp(steps)[1].mean()) if len(steps) else 0.0

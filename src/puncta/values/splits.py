@@ -124,7 +124,7 @@ def choose_split(records: np.ndarray, field: int, earlier: Sequence[int]) -> Spl
         if source in earlier and are_floats(dtype, source):
             slopes = np.unique(values / sample[depth])
             slopes = slopes[np.isfinite(slopes)]
-            if rays := fitted_lattice(slopes, noise * np.abs(slopes).max(initial=0)):
+            if rays := fitted_lattice(slopes, 4 * noise * np.abs(slopes).max(initial=0)):
                 return Split(Kind.RAY, (source,), rays)
         return Split()
     for sources in tuple(earlier[-2:]), tuple(earlier[-3:]):
