@@ -13,12 +13,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from numba import extending, njit
 from numba.core.caching import FunctionCache
 
 from puncta.notices import announce_compiling
 
-OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+INLINE_OPTIONS: dict[str, Any] = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 SOURCE_ROOT = Path(__file__).parent.parent
 
 
@@ -66,4 +67,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    return njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function)
+    return njit(**INLINE_OPTIONS)(function)
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """Marks a function that emits LLVM code. Kernels call it without its first argument."""
+    return extending.intrinsic(function)

@@ -101,7 +101,7 @@ def list_children(
 
 
 @inline
-def home_at(level: Level, home: int, route: np.ndarray) -> int:
+def home_at(level: Level, home: int, route: np.ndarray) -> np.uint64:
     return np.uint64(8 * level.around[np.uint32(home >> 3), route[0]] + route[1])
 
 
@@ -123,7 +123,7 @@ def fill_cubes(around: np.ndarray, masks: np.ndarray, cubes: np.ndarray) -> None
         for x in range(3):
             near, far = 0, 0
             for other in range(9):
-                mask = np.int64(masks[around[parent, 9 * x + other]])
+                mask = int(np.int64(masks[around[parent, 9 * x + other]]))
                 shift = other // 3 * 2 * ROW + other % 3 * 2
                 near |= (mask & 3 | (mask >> 2 & 3) << ROW) << shift
                 far |= (mask >> 4 & 3 | (mask >> 6) << ROW) << shift
@@ -143,7 +143,7 @@ def look_around(level: Level, node: int, height: int, words: np.ndarray, lane: i
         word = 0
         for byte in range(4):
             other = home_at(level, home, ROUTES_EARLIER[slot, 4 * group + byte])
-            word |= np.int64(level.children[other]) << 8 * byte
+            word |= level.children[other] << 8 * byte
         words[CHILDREN + group, lane] = word
     words[FLAGS, lane] = slot | 8 << min(height, LEVEL_FLAGS)
     return near

@@ -178,23 +178,28 @@ def masks_of(codes: np.ndarray, depth: int) -> list[np.ndarray]:
     return levels[::-1]
 
 
+def lanes_for(nodes: int) -> int:
+    """A narrow sweep takes fewer nodes at once, or they would hide each other's children."""
+    return min(max(isqrt(nodes) // 2, 4), LANES)
+
+
 def code_tree(
     coder: RangeCoder,
     models: Models,
     levels: Sequence[np.ndarray | None],
     most_cells: int,
 ) -> tuple[RangeCoder, np.ndarray]:
-    """Code a tree whose `levels` are masks, or None to a decoder. Gives its cells in Morton order."""
+    """Code a tree whose `levels` are masks, or None to a decoder. Gives its cells in order."""
     net = new_net(models["octree"], INPUTS, (len(TERMS),))
     batch, level = new_batch(), root()
-    batches = sum(len(masks) for masks in levels if masks is not None) // LANES
-    samples = samples_for(models, "octree", net.widths[0] + LESSON_ROWS, batches * 5 // 4)
+    sizes = [len(masks) for masks in levels if masks is not None]
+    batches = sum(nodes // lanes_for(nodes) + 1 for nodes in sizes)
+    samples = samples_for(models, "octree", net.widths[0] + LESSON_ROWS, batches)
     for depth, known in enumerate(levels):
         nodes, height = len(level.homes), len(levels) - 1 - depth
         masks = np.zeros(nodes, np.uint8) if known is None else known
         order = stable_order(np.einsum("a,an->n", SWEEP, level.cells))
-        # A narrow sweep takes fewer nodes at once, or they would hide each other's children.
-        lanes = min(max(isqrt(nodes) // 2, 4), LANES)
+        lanes = lanes_for(nodes)
         coder = with_room(coder, 8 * nodes)
         held = np.zeros(LANES, np.uint8)
         code_level(coder, net, batch, level, (order, height, lanes), (masks, held), samples)

@@ -86,7 +86,7 @@ def take(tree: np.ndarray, rank: int) -> int:
     point, stride = 0, (len(tree) - 1) // 2
     while stride:
         unlisted = stride - tree[point + stride]
-        passed = np.int64(unlisted <= rank)
+        passed = int(unlisted <= rank)
         tree[point + stride] += 1 - passed
         rank -= unlisted * passed
         point += stride * passed

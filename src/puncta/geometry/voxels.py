@@ -1,4 +1,4 @@
-"""Positions through the octree: a grid, the cells in use, the points in each, and their low bits."""
+"""Positions through the octree: a grid, the cells in use, the points in each, their low bits."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -13,11 +13,11 @@ from puncta.geometry.octree import code_tree, masks_of
 from puncta.nn.models import Models
 from puncta.stream.range_coder import finish, new_decoder, new_encoder
 from puncta.stream.wire import Cursor, blob, damaged, listed, varint
-from puncta.values.bits import runs_of
+from puncta.values.bits import bulk_of, runs_of
 from puncta.values.morton import MORTON_BITS, morton_codes, stable_order
 from puncta.values.raw import pack_digits, unpack_digits
 from puncta.values.scales import StoredScale, narrowest, pack_scale
-from puncta.values.scaling import Scaled, evenly_scaled, spread_sample
+from puncta.values.scaling import Scaled, evenly_scaled
 from puncta.values.slabs import slab_count
 from puncta.workers import Workers
 
@@ -75,11 +75,11 @@ def cubic_shifts(positions: Sequence[np.ndarray], axes: Sequence[Scaled]) -> lis
     widths = [width_of(axis) for axis in axes]
     if max(widths) <= MORTON_BITS:
         return [0, 0, 0]
+    # The size of a cell, from the bulk of the points, times the number of cells.
     extents = []
-    for column in positions:
-        sample = spread_sample(column).astype(np.float64)
-        sample = sample[np.isfinite(sample)] / 2
-        extents.append(int(np.frexp(np.ptp(sample))[1]) if len(sample) else 0)
+    for column, axis, width in zip(positions, axes, widths, strict=True):
+        (low, high), (first, last) = bulk_of(column, 1e300), bulk_of(axis.cells, np.inf)
+        extents.append(round(np.log2(max((high - low) / (last - first + 1), 1e-300))) + width)
     longest = max(extent for extent, width in zip(extents, widths, strict=True) if width)
     kept = [min(max(MORTON_BITS - longest + extent, 0), MORTON_BITS) for extent in extents]
     return [max(width - bits, 0) for width, bits in zip(widths, kept, strict=True)]

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from puncta.jit import inline
+from puncta.jit import inline, intrinsic
 from puncta.nn.functions import flush
 from puncta.nn.lanes import FLOAT_VECTOR, LANES, broadcast, call, fma, interleave
 from puncta.nn.memory import I64, data_of, get, put, row_at

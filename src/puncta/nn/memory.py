@@ -7,8 +7,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
+from puncta.jit import intrinsic
 from puncta.nn.lanes import FLOATS, INTS, LANES, Vector, as_vector, shuffle
 
 RECORD = 4  # elements that `gather` fetches for each lane

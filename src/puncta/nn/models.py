@@ -91,8 +91,9 @@ class Models:
         """Training lists a net's name here, and its coder then adds what the net saw."""
 
     @classmethod
-    def for_effort(cls, effort: str, own: Model | None = None) -> Self:
-        chosen = [model for name, model in shipped_models().items() if name == effort]
+    def for_effort(cls, effort: str, own: Model | None = None, *, lossy: bool = False) -> Self:
+        names = ["default" if effort == "best" else effort, *[f"raht-{effort}"] * lossy]
+        chosen = [model for name, model in shipped_models().items() if name in names]
         return cls([own, *chosen] if own else chosen)
 
     def __getitem__(self, name: str) -> Weights:

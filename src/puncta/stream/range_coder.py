@@ -87,7 +87,7 @@ def code_bit(coder: RangeCoder, chance: int, bit: int) -> int:
     width = coder.state[RANGE]
     split = (width >> PRECISION) * chance
     if coder.decoding:
-        bit = np.int64(coder.state[LOW] < split)
+        bit = int(coder.state[LOW] < split)
     zero = bit - 1
     narrow(coder, split & zero, split + (width - 2 * split & zero))
     return bit
@@ -97,7 +97,7 @@ def code_bit(coder: RangeCoder, chance: int, bit: int) -> int:
 def peek(coder: RangeCoder) -> int:
     """The count, under TOTAL, whose span a decoder must pass to `code_span`."""
     unit = np.uint64(coder.state[RANGE] >> PRECISION)
-    return min(np.int64(np.uint64(coder.state[LOW]) // unit), TOTAL - 1)
+    return min(int(np.int64(np.uint64(coder.state[LOW]) // unit)), TOTAL - 1)
 
 
 @inline

@@ -32,7 +32,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def pick(rng: np.random.Generator, items: Sequence[Path]) -> Path:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
 
 
 def stretch(rng: np.random.Generator, records: np.ndarray, most: float) -> np.ndarray:

@@ -32,7 +32,7 @@ def untrained(
 ) -> Weights:
     layers = [rng.normal(0, (1.5 / a) ** 0.5, (b, a)) for a, b in pairwise(widths)]
     layers[-1] *= 0.1
-    return Weights(tuple(layer.astype(np.float16) for layer in layers), np.float32(schedule))
+    return Weights(tuple(layer.astype(np.float16) for layer in layers), np.array(schedule, "f4"))
 
 
 class Student(torch.nn.Module):

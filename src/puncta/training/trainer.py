@@ -1,6 +1,6 @@
 """Trains in rounds: code fresh clouds with the nets so far, then fit the nets to what they saw.
 
-Features depend on the net's own earlier guesses, and fresh clouds keep it from learning any by heart.
+Features depend on the net's own earlier guesses, and fresh clouds cannot be learnt by heart.
 """
 
 import math
@@ -126,6 +126,8 @@ class Trainer:
                 if any(run.counts[1] for run in runs):
                     lessons = as_lessons(runs, teacher[name].layers[0].shape[1], self.device)
                     for model, nets in self.students.items():
+                        if name not in nets:
+                            continue
                         loss = nets[name].study(lessons, course.batch, course.rates(self.done))
                         report[f"{model} {name}"] = loss / math.log(2)
                     del lessons

@@ -6,6 +6,8 @@ from puncta.stream import zstd
 from puncta.stream.wire import Cursor, blob, varint
 
 RUNS, RUN = 16, 1024
+SAMPLE = 1 << 14
+OUTLIERS = 500  # one value in this many, at each end
 
 
 def bits_of(column: np.ndarray) -> np.ndarray:
@@ -17,7 +19,7 @@ def ordinals(column: np.ndarray) -> np.ndarray:
     bits = bits_of(column)
     top = bits.dtype.type(1 << 8 * column.itemsize - 1)
     if column.dtype.kind == "f":
-        return np.where(bits & top, ~bits, bits | top)
+        return bits ^ (-(bits >> 8 * column.itemsize - 1) | top)
     return bits ^ top if column.dtype.kind == "i" else bits
 
 
@@ -36,6 +38,18 @@ def deviations(column: np.ndarray, guess: np.ndarray) -> np.ndarray:
 
 def deviated(guess: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return from_ordinals(ordinals(guess) + bits_of(steps), guess.dtype)
+
+
+def spread_sample(column: np.ndarray) -> np.ndarray:
+    return column[:: len(column) // SAMPLE + 1]
+
+
+def bulk_of(column: np.ndarray, limit: float) -> tuple[float, float]:
+    """The range of all but the outermost few of the values under `limit` in size."""
+    sample = spread_sample(column).astype(np.float64)
+    sample = np.sort(sample[np.abs(sample) < limit])
+    skipped = len(sample) // OUTLIERS
+    return (float(sample[skipped]), float(sample[-1 - skipped])) if len(sample) else (0.0, 0.0)
 
 
 def runs_of(column: np.ndarray) -> np.ndarray:

@@ -4,12 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from puncta.jit import kernel
 from puncta.nn.lanes import LANES, aligned, whole_batches
+from puncta.values.bits import bulk_of
 from puncta.values.features import NEIGHBOURS, Context
 from puncta.values.morton import stable_order
 from puncta.values.nearest import nearest_earlier
 
-PLACE_BITS = 20
+PLACE_BITS, PLACE_STEPS = 20, 1024
+LARGEST_POSITION = 1e300
+SMALLEST_EXPONENT = -60  # of an extent, so that denormals count for nothing
 UNIT_SAMPLE = 2048
 
 
@@ -25,22 +29,27 @@ class Route(NamedTuple):
     counts: np.ndarray
 
 
+@np.errstate(all="ignore")
 def places_of(positions: list[np.ndarray]) -> np.ndarray:
-    """Positions as float32 rows from 0 to about 2 ** 20, scaled exactly, with no NaN."""
-    columns = [np.asarray(column, np.float64) for column in positions]
-    for axis, column in enumerate(columns):
-        low, high = column.min(), column.max()
-        if not -1e300 < low <= high < 1e300:
-            usable = np.abs(column) < 1e300
-            low = column[usable].min(initial=1e300)
-            column = np.where(usable, column, low)
-        columns[axis] = column - low
-    scale = 2.0 ** (PLACE_BITS - max(np.frexp(max(map(np.max, columns)))[1], -900))
-    places = np.zeros((len(columns[0]), 4), np.float32)
-    for axis, column in enumerate(columns):
-        # Rounding to 2 ** -10 keeps squared distances clear of denormals.
-        places[:, axis] = np.rint(column * (scale * 1024)) / 1024
+    """Positions as float32 rows from 0 to 2 ** 20, scaled exactly. Outliers are drawn in."""
+    bulks = [bulk_of(column, LARGEST_POSITION) for column in positions]
+    margin = max(high - low for low, high in bulks)
+    exponent = max(int(np.frexp(3 * margin)[1]), SMALLEST_EXPONENT)
+    places = np.zeros((len(positions[0]), 4), np.float32)
+    for axis, (low, high) in enumerate(bulks):
+        column = positions[axis].astype(np.float64)
+        fill_axis(column, low - margin, high + margin, 2.0 ** (PLACE_BITS - exponent), places, axis)
     return places
+
+
+@kernel
+def fill_axis(
+    column: np.ndarray, low: float, high: float, scale: float, places: np.ndarray, axis: int
+) -> None:
+    for row in range(len(column)):
+        value = min(column[row], high) if column[row] > low else low  # NaN goes to `low`
+        # Whole steps keep squared distances clear of denormals.
+        places[row, axis] = int((value - low) * (scale * PLACE_STEPS)) / PLACE_STEPS
 
 
 def route_of(
@@ -62,7 +71,7 @@ def route_of(
 def through_space(places: np.ndarray) -> Route:
     """A diagonal sweep. Points that follow each other lie far apart, so they can share a batch."""
     x, y, z, _ = places.T
-    order = stable_order(((4 * x + 2 * y + z) * 1024).astype(np.int64))
+    order = stable_order(((4 * x + 2 * y + z) * PLACE_STEPS).astype(np.int64))
     counts = np.full(whole_batches(len(order)), LANES)
     spare = -len(order) % LANES
     counts[-1] -= spare

@@ -40,7 +40,7 @@ def start_encoding(
     models: Models,
     workers: Workers,
 ) -> Callable[[], list[FieldPayload]]:
-    """Code the fields that `steps` lists, in its order. Call the result to wait for the payloads."""
+    """Code the fields that `steps` lists, in its order. Call the result to wait for them."""
     fields = list(steps)
     splits = [choose_split(records, field, fields[:at]) for at, field in enumerate(fields)]
 
@@ -55,7 +55,7 @@ def start_encoding(
     channels = [column for column in columns if column.scaled.scale.limit > 1]
     cells = [channel.scaled.cells for channel in channels]
     plans = list(map(Plan, [c.scaled.scale.limit for c in channels], choose_references(cells)))
-    tasks = [workers.submit(list, slab.code(models, plans, cells)) for slab in slabs]
+    tasks = [workers.submit(slab.code, models, plans, cells) for slab in slabs]
 
     def payloads() -> list[FieldPayload]:
         coded = zip(plans, *(task.result() for task in tasks), strict=True)
@@ -99,8 +99,8 @@ def decode_fields(
         cursor.finish()
         layout.append((field, split, scales))
 
-    runs = [slab.code(models, plans, own) for slab, own in zip(slabs, parts, strict=True)]
-    decoded = zip(*workers.map(list, runs), strict=True)
+    jobs = zip(slabs, parts, strict=True)
+    decoded = zip(*workers.map(lambda job: job[0].code(models, plans, job[1]), jobs), strict=True)
 
     def restore(job: tuple[StoredScale, Sequence[np.ndarray]]) -> np.ndarray:
         stored, pieces = job
@@ -110,7 +110,7 @@ def decode_fields(
         return stored.restore(cells)
 
     stored = [scale for _, _, scales in layout for scale in scales]
-    jobs = [(scale, next(decoded) if scale.scale.limit > 1 else ()) for scale in stored]
-    columns = iter(workers.map(restore, jobs))  # type: ignore[arg-type]
+    pieces = [next(decoded) if scale.scale.limit > 1 else () for scale in stored]
+    columns = iter(workers.map(restore, zip(stored, pieces, strict=True)))
     for field, split, scales in layout:
         split.join(records, field, list(islice(columns, len(scales))))

@@ -10,6 +10,7 @@ MAX_INDEX = 2.0**52
 MAX_DECIMALS = 12
 AGREEMENT = 0.98
 FEWEST_VALUES = 8
+SMALLEST_STEP = 1e-20  # keeps a point that should be 0 clear of denormals
 
 
 class Lattice(NamedTuple):
@@ -63,7 +64,7 @@ def fitted_lattice(values: np.ndarray, tolerance: float) -> Lattice | None:
     values = values.astype(np.float64)
     gaps = np.diff(values)
     wide = gaps[gaps > 2 * tolerance]
-    if len(wide) < FEWEST_VALUES or (step := wide.min()) < 8 * tolerance:
+    if len(wide) < FEWEST_VALUES or (step := wide.min()) < max(8 * tolerance, SMALLEST_STEP):
         return None
     # Short gaps fix the step well enough to count longer ones, and so on.
     for reach in 1.5, 4, 32, 1024, np.inf:

@@ -119,8 +119,8 @@ def code_value(
     The first bins lie around the guess, and the outer two reach to the ends of the span.
     """
     (low, high), (masses, counts) = span, scratch
-    step = np.int64(get_lane(mixture, WIDTH, lane))
-    start = np.int64(get_lane(mixture, GUESS, lane)) - step * (LANES // 2)
+    step = int(get_lane(mixture, WIDTH, lane))
+    start = int(get_lane(mixture, GUESS, lane)) - step * (LANES // 2)
     start = max(min(start, high - step * LANES), low)
     mass_low, mass_high = np.float32(0), np.float32(1)
     numbers = floats(lane_numbers())

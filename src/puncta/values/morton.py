@@ -40,12 +40,12 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     """
     index_bits = len(keys).bit_length()
     room, numbers = 63 - index_bits, np.arange(len(keys))
-    order = None
+    order = numbers
     for shift in range(0, int(keys.max(initial=1)).bit_length(), room):
-        packed = (keys if order is None else keys[order] >> shift) & (1 << room) - 1
+        packed = (keys[order] >> shift if shift else keys) & (1 << room) - 1
         packed <<= index_bits
         packed |= numbers
         packed.sort()
         packed &= (1 << index_bits) - 1
-        order = packed if order is None else order[packed]
-    return order  # type: ignore[return-value]
+        order = order[packed] if shift else packed
+    return order

@@ -183,7 +183,7 @@ class Grid(FloatScale):
 
 @dataclass(frozen=True)
 class FixedPoint(FloatScale):
-    """Multiples of 2 ** `exponent`, towards zero, then the other bits of `precision` as they are."""
+    """Multiples of 2 ** `exponent`, towards zero, then the other bits of `precision` raw."""
 
     exponent: int
     precision: int

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puncta.values.bits import bits_of, ordinals, roughness, runs_of
+from puncta.values.bits import bits_of, bulk_of, ordinals, roughness, runs_of, spread_sample
 from puncta.values.lattice import MAX_INDEX, exact_lattice, fitted_lattice
 from puncta.values.scales import (
     MAX_EXPONENT,
@@ -18,19 +18,15 @@ from puncta.values.scales import (
     pack_scale,
 )
 
-SAMPLE = 1 << 14
 MAX_ENTRIES, USES_PER_ENTRY = 1 << 16, 16
 DISTINCT_SHARE = 0.95
+OUTLIER_SPAN, OUTLIER_MARGIN = 2.0**21, 64  # in cells, and in widths of the bulk
 MODELLED_BITS = 20  # of a typical step between records; lower ones are noise to any model
 
 
 class Scaled(NamedTuple):
     scale: Scale
     cells: np.ndarray
-
-
-def spread_sample(column: np.ndarray) -> np.ndarray:
-    return column[:: len(column) // SAMPLE + 1]
 
 
 @np.errstate(all="ignore")
@@ -121,9 +117,15 @@ def as_fixed_point(column: np.ndarray, sample: np.ndarray) -> Scaled:
 
 
 def cells_from(indices: np.ndarray) -> tuple[int, int, np.ndarray]:
-    """The first index, the limit and the cells. NaN and its like take the cell before them."""
-    if not -MAX_INDEX < float(indices.min()) <= float(indices.max()) < MAX_INDEX:
-        usable = np.abs(indices, dtype=np.float64) < MAX_INDEX
+    """The first index, the limit and the cells. NaN and far outliers take the cell before them."""
+    low, high = float(indices.min()), float(indices.max())
+    if not -MAX_INDEX < low <= high < min(MAX_INDEX, low + OUTLIER_SPAN):
+        low, high = bulk_of(indices, MAX_INDEX)
+        margin = max(OUTLIER_MARGIN * (high - low), OUTLIER_SPAN / 4)
+        indices = indices.astype(np.float64, copy=False)
+        usable = (indices > max(low - margin, -MAX_INDEX)) & (
+            indices < min(high + margin, MAX_INDEX)
+        )
         rows = np.where(usable, np.arange(len(indices)), usable.argmax())
         indices = indices[np.maximum.accumulate(rows)] if usable.any() else np.zeros(len(indices))
     whole = indices.astype(np.int64)

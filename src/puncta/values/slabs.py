@@ -1,15 +1,15 @@
 """Codes several channels of one slab of points, each along the route that suits it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from puncta.nn.lanes import LANES
 from puncta.nn.models import Models
 from puncta.stream.range_coder import finish, new_decoder, new_encoder
-from puncta.values.bits import roughness, runs_of
+from puncta.values.bits import ordinals, roughness, runs_of
 from puncta.values.coder import Coded, code_channel
 from puncta.values.contexts import Route, along_records, places_of, through_space
 from puncta.values.scales import narrowest
@@ -48,9 +48,8 @@ class Slab:
         if by_space and slab_count(count) > 1:
             step = count // SAMPLE
             places = places_of([column[::step] for column in positions])
-            axis = int(places.max(0).argmax())
-            middle = positions[axis][::step][np.argsort(places[:, axis], kind="stable")]
-            is_low = positions[axis] < middle[len(middle) // 2]
+            along = ordinals(positions[int(np.ptp(places, axis=0).argmax())])
+            is_low = along < np.sort(along[::step])[len(places) // 2]
             if count // 4 < np.count_nonzero(is_low) < count - count // 4:
                 return [cls(np.flatnonzero(side), positions) for side in (is_low, ~is_low)]
         return [
@@ -85,10 +84,11 @@ class Slab:
 
     def code(
         self, models: Models, plans: Sequence[Plan], given: Sequence[np.ndarray | Part]
-    ) -> Iterator[np.ndarray | Part]:
+    ) -> list[Any]:
         """Turn each channel's cells into a part, or each part into the cells of these rows."""
         last_use = {source: user for user, plan in enumerate(plans) for source in plan.references}
         held: dict[int, Coded] = {}
+        results: list[np.ndarray | Part] = []
         for number, (plan, item) in enumerate(zip(plans, given, strict=True)):
             if isinstance(item, Part):
                 coder, cells, follows = new_decoder(item.payload), None, item.follows_records
@@ -101,6 +101,7 @@ class Slab:
             held[number] = coded
             held = {key: value for key, value in held.items() if last_use.get(key, 0) > number}
             if cells is None:
-                yield narrowest(coded.by_row(coded.values), plan.limit)
+                results.append(narrowest(coded.by_row(coded.values), plan.limit))
             else:
-                yield Part(follows, finish(coder))
+                results.append(Part(follows, finish(coder)))
+        return results

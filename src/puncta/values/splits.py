@@ -13,9 +13,8 @@ import numpy as np
 
 from puncta.cloud import position_fields
 from puncta.stream.wire import Cursor, damaged, floats, listed, varint
-from puncta.values.bits import deviated, deviations
+from puncta.values.bits import deviated, deviations, spread_sample
 from puncta.values.lattice import WHOLE_NUMBERS, Lattice, fitted_lattice
-from puncta.values.scaling import spread_sample
 
 PACKED_COLOURS = ("rgb", "rgba")
 COLOUR_BYTES = [1, 2, 0, 3]  # green first: it predicts the others best
@@ -89,7 +88,7 @@ class Split:
         kind = cursor.member(Kind)
         if kind is Kind.PLAIN or (kind is Kind.BYTES and is_word(dtype[field])):
             return cls(kind)
-        sources = cursor.listed(lambda: cursor.varint(len(dtype) - 1))
+        sources = cursor.listed(lambda: cursor.varint(len(dtype.names or ()) - 1))
         if kind is Kind.BYTES or not 0 < len(sources) < 4 or not are_floats(dtype, field, *sources):
             raise damaged("a field is split in an impossible way")
         return cls(kind, sources, Lattice(*cursor.floats(3)) if kind is Kind.RAY else WHOLE_NUMBERS)

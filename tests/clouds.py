@@ -1,0 +1,40 @@
+"""Generated clouds that each lead the planner down another path."""
+
+import numpy as np
+
+from puncta import Cloud
+
+
+def ball(radius=40):
+    """A coloured shell of voxels, sorted."""
+    x, y, z = np.ogrid[-radius : radius + 1, -radius : radius + 1, -radius : radius + 1]
+    cells = np.argwhere(np.abs(x * x + y * y + z * z - (radius - 1) ** 2) < radius)
+    grain = np.random.default_rng(0).integers(0, 3, cells.shape)
+    red, green, blue = (cells * 120 // radius + grain).astype("u1").T
+    return Cloud(cells.astype("f4"), red=red, green=green, blue=blue)
+
+
+def shuffled(cloud):
+    return Cloud.from_records(np.random.default_rng(1).permutation(cloud.records))
+
+
+def depth_view(width=120, height=90):
+    """What a depth camera gives: millimetres along z, times each pixel's ray."""
+    v, u = np.mgrid[:height, :width].reshape(2, -1).astype("f4")
+    grain = np.random.default_rng(2).integers(0, 4, len(u))
+    z = ((900 + 2 * u + (u - v) ** 2 // 90 + grain) / 1000).astype("f4")
+    x, y = (u - np.float32(59.5)) * z / 525, (v - np.float32(44.5)) * z / 525
+    packed = (u.astype("u4") << 16 | v.astype("u4") << 8 | grain.astype("u4")).view("f4")
+    return Cloud(np.stack([x, y, z], 1), rgb=packed)
+
+
+def oriented(count=4000):
+    """Points on no grid, with unit normals, a clock, a label and some repeats."""
+    rng = np.random.default_rng(3)
+    normals = rng.random((count, 3)) - 0.5
+    normals /= np.sqrt(np.square(normals).sum(1, keepdims=True))
+    normals[1::50] = normals[::50]
+    nx, ny, nz = normals.astype("f4").T
+    time = 1.6e9 + np.arange(count) / 1024
+    label = (normals[:, 0] > 0).astype("i2") * 700 - 3
+    return Cloud((3 * normals).astype("f4"), nx=nx, ny=ny, nz=nz, time=time, label=label)
