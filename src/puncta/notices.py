@@ -15,8 +15,10 @@ def announce_compiling() -> None:
         waiting.pop()()
 
 
-watching: list[Callable[[str, int, int], object]] = []
-"""Each is told of a long task's name, its steps so far, and their total."""
+Watcher = Callable[[str, int, int], object]
+"""Is told a long task's name, its steps so far, and their total."""
+
+watching: list[Watcher] = []
 
 
 def announce_progress(task: str, done: int, total: int) -> None:
