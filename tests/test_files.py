@@ -62,7 +62,7 @@ def test_a_long_tail_takes_several_blocks(folder, mesh, monkeypatch, tiles_only)
 
 
 def test_faces_follow_their_points(folder, mesh, tile_records, monkeypatch, tiles_only):
-    def encode_rolled(records, settings, *rest, encode=tile.encode_tile):
+    def encode_rolled(records, settings, *rest, encode=tile.TileEncoder):
         """Whatever the coders choose, this order is not the source's, nor its own inverse."""
         rows = np.roll(np.arange(len(records)), 7)
         coded = encode(records[rows], tile.TileSettings(), *rest)
@@ -156,10 +156,10 @@ def test_verify_finds_each_kind_of_difference(mesh, tiles_only, reorder):
 
 
 def test_a_stream_that_fails_verification_is_not_kept(scan, monkeypatch, tiles_only):
-    def encode_wrongly(records, *rest, encode=tile.encode_tile):
+    def encode_wrongly(records, *rest, encode=tile.TileEncoder):
         return encode(records[::-1].copy(), *rest)
 
-    monkeypatch.setattr(tile, "encode_tile", encode_wrongly)
+    monkeypatch.setattr(tile, "TileEncoder", encode_wrongly)
     with pytest.raises(puncta.StreamError, match=r"scan\.ply: differs"):
         puncta.encode_file(scan, verify=True)
     assert list(Path().iterdir()) == [scan]

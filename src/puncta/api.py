@@ -44,7 +44,8 @@ class Summary:
 def encode(cloud: Cloud, **settings: Any) -> bytes:
     """Compress a cloud, exactly unless `settings` ask for a loss.
 
-    They are `effort`, `reorder`, `precision`, `fields`, `model`, `verify` and `threads`.
+    They are `effort`, `reorder`, `precision`, `fields`, `model`, `verify`, `threads`,
+    `attribute_quality`, `geometry_quality`, `bpp`, `attribute_codec` and `set`.
     """
     file = io.BytesIO()
     encode_stream(_cloud_source(cloud), file, Settings.parse(**settings))

@@ -1,0 +1,1 @@
+"""Lossy coding of the fields that are known to be continuous."""

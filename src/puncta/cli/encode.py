@@ -29,6 +29,22 @@ def encode(
         str | None,
         Option(metavar="STEP[,STEP,STEP]", help="Round positions, in the file's units."),
     ] = None,
+    attribute_quality: Annotated[
+        str | None,
+        Option(metavar="Q", help="0 to 100: lossy colour, reflectance, normals and splats."),
+    ] = None,
+    geometry_quality: Annotated[
+        str | None, Option(metavar="exact", help="With --bpp: spend on attributes alone.")
+    ] = None,
+    bpp: Annotated[
+        float | None, Option(metavar="R", help="Bits a point for the whole file, at most.")
+    ] = None,
+    attribute_codec: Annotated[
+        str, Option(metavar="auto|raht|raht-rlgr", help="The lossy coder.")
+    ] = "auto",
+    own_settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of that coder.")
+    ] = None,
     fields: Fields = None,
     model: Annotated[
         Path | None, Option(metavar="FILE", help="A model of your own. The stream carries it.")
@@ -52,6 +68,11 @@ def encode(
         model=model,
         verify=verify,
         threads=threads,
+        attribute_quality=attribute_quality,
+        geometry_quality=geometry_quality,
+        bpp=bpp,
+        attribute_codec=attribute_codec,
+        set=own_settings,
     )
     failed = False
     for target, source in _targets(inputs, output).items():

@@ -30,6 +30,7 @@ def info(
         "effort": found.effort,
         "order": "given up" if found.reordered else "kept",
         "precision": _numbers(found.precision) if found.precision else "exact",
+        "attributes": "lossy" if found.lossy_attributes else "exact",
     }
     for label, fact in facts.items():
         if fact:

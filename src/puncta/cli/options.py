@@ -6,9 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-Effort = Annotated[
-    str, Option(metavar="fast|default", help="Fast takes half the time, for a larger file.")
-]
+Effort = Annotated[str, Option(metavar="fast|default|best", help="More time, for a smaller file.")]
 Fields = Annotated[str | None, Option(metavar="A,B", help="Keep only these fields.")]
 Force = Annotated[bool, Option("--force", help="Replace an output that exists.")]
 Threads = Annotated[

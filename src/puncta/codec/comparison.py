@@ -49,11 +49,11 @@ class Comparison:
             run = next(originals, decoded[:0])
             if len(decoded) != len(run):
                 raise differs("the points are tiled in another way")
-            expected = stream.loss.apply(run, stream.dtype)
+            expected = stream.loss.promised(stream.loss.apply(run, stream.dtype))
             if stream.loss.reordered:
-                self._compare_sets(decoded, expected, first)
+                self._compare_sets(stream.loss.promised(decoded), expected, first)
             else:
-                _compare_in_order(decoded, expected, first)
+                _compare_in_order(stream.loss.promised(decoded), expected, first)
             first += len(run)
             yield decoded
         drain(originals, ())

@@ -1,6 +1,5 @@
 """Turns a source into a stream."""
 
-from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -12,16 +11,14 @@ from puncta.codec.decoder import open_stream
 from puncta.codec.header import TilesHeader
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline, Progress
-from puncta.codec.records import box_of, drain, run_size, with_fields
+from puncta.codec.rate import meet_rate
+from puncta.codec.records import drain, run_size, with_fields
 from puncta.codec.settings import Settings
 from puncta.codec.sources import CloudSource, Source
 from puncta.codec.tail import write_tail
+from puncta.codec.tile_coder import TileCoder
 from puncta.formats.reader import Reader
-from puncta.nn.models import Models
-from puncta.stream.container import Tile, TileWriter, hash_records
-from puncta.stream.index import Box
-
-Coded = tuple[Tile, Box, np.ndarray | None]
+from puncta.stream.container import TileWriter
 
 
 def encode_stream(
@@ -32,32 +29,30 @@ def encode_stream(
         with source.open_reader() as reader:
             loss = Loss.asked(settings, reader.layout, reader.dtype)
             has_rival = source.has_content and loss.keeps_values
-            if has_rival and whole_file.is_tiny(source):
+            coder = TileCoder(settings, loss, pipeline)
+            if settings.bpp:
+                _write_at_rate(source, file, settings, coder, reader.count)
+            elif has_rival and whole_file.is_tiny(source):
                 # Read to the end all the same, so that a malformed file is refused.
                 drain(reader.runs(run_size(reader.count, reader.dtype)), reader.tail())
                 file.write(whole_file.whole_stream(source))
             elif has_rival:
                 survey = pipeline.workers.submit(whole_file.survey, source, pipeline)
-                _write_tiles(reader, source.suffix, file, settings, loss, pipeline)
+                _write_tiles(reader, source.suffix, file, settings, coder)
                 if smaller := whole_file.smaller_stream(source, survey.result(), file.tell()):
                     file.seek(0)
                     file.truncate()
                     file.write(smaller)
             else:
-                _write_tiles(reader, source.suffix, file, settings, loss, pipeline)
+                _write_tiles(reader, source.suffix, file, settings, coder)
         if settings.verify:
             compare(open_stream(file), source, pipeline)
 
 
 def _write_tiles(
-    reader: Reader | CloudSource,
-    suffix: str,
-    file: BinaryIO,
-    settings: Settings,
-    loss: Loss,
-    pipeline: Pipeline,
+    reader: Reader | CloudSource, suffix: str, file: BinaryIO, settings: Settings, coder: TileCoder
 ) -> None:
-    models = Models.for_effort(settings.effort, settings.model)
+    loss, models, pipeline = coder.loss, coder.models, coder.pipeline
     header = TilesHeader(
         suffix,
         reader.count,
@@ -74,7 +69,7 @@ def _write_tiles(
 
     runs = reader.runs(run_size(reader.count, reader.dtype))
     pipeline.progress(0, header.count)
-    for tile, box, source_rows in _code_tiles(runs, header, models, pipeline):
+    for tile, box, source_rows in coder.code(runs, header.dtype):
         if renumbers and source_rows is not None:
             rows = new_index[writer.count : writer.count + tile.count]
             rows[source_rows] = rows.copy()
@@ -88,17 +83,15 @@ def _write_tiles(
     writer.finish()
 
 
-def _code_tiles(
-    runs: Iterable[np.ndarray], header: TilesHeader, models: Models, pipeline: Pipeline
-) -> Iterator[Coded]:
-    from puncta.codec.tile import TileSettings, encode_tile  # loads Numba, which takes 0.4 s
+def _write_at_rate(
+    source: Source, file: BinaryIO, settings: Settings, coder: TileCoder, points: int
+) -> None:
+    def write(quality: float | None) -> int:
+        file.seek(0)
+        file.truncate()
+        coder.quality = quality
+        with source.open_reader() as reader:
+            _write_tiles(reader, source.suffix, file, settings, coder)
+        return file.tell()
 
-    settings = TileSettings(header.loss.reordered, header.loss.steps)
-
-    def code(run: np.ndarray) -> Coded:
-        records = header.loss.apply(run, header.dtype)
-        coded = encode_tile(records, settings, models, pipeline.workers)
-        tile = Tile(len(records), hash_records(coded.records), coded.chunks)
-        return tile, box_of(coded.records), coded.source_rows
-
-    return pipeline.drive(code, (run for run in runs if len(run)))
+    meet_rate(settings.bpp or 0, points, write, coder.estimated_bytes)

@@ -41,6 +41,7 @@ class Info:
     """Whether the points are the cells of an image, whose order cannot be given up."""
     reordered: bool
     precision: Steps | None
+    lossy_attributes: bool
     models: tuple[str, ...]
 
 
@@ -88,6 +89,7 @@ def describe(stream: Stream) -> Info:
         organised=formats.order_is_fixed(stream.layout),
         reordered=stream.loss.reordered,
         precision=stream.loss.steps,
+        lossy_attributes=stream.loss.approximated,
         models=tuple(digest.hex() for digest in header.digests) if header else (),
     )
 
@@ -105,7 +107,7 @@ def _chunks(stream: Stream) -> list[ChunkEntry]:
 
 
 def _codec_name(coders: set[Coder]) -> str | None:
-    return "+".join(coder.name.lower() for coder in sorted(coders)) or None
+    return "+".join(coder.label for coder in sorted(coders)) or None
 
 
 def _union(boxes: list[Box]) -> Box | None:

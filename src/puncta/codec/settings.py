@@ -1,6 +1,6 @@
 """What a user may ask of the encoder, checked once for the API and the command line alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -8,15 +8,18 @@ from typing import Self
 
 import numpy as np
 
+from puncta.attributes.options import Options, number_in
 from puncta.errors import SettingsError
 from puncta.nn.models import Model
 
-EFFORTS = ("fast", "default")
+EFFORTS = ("fast", "default", "best")
 LEAST_STEP, GREATEST_STEP = 1e-30, 1e30
 MAX_THREADS = 1024
+LEAST_BPP, GREATEST_BPP = 1e-6, 1e6
 
 Steps = tuple[float, float, float]
 FieldNames = str | Iterable[str]
+OwnSettings = str | Iterable[str] | Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,46 @@ class Settings:
     model: Model | None = None
     verify: bool = False
     threads: int | None = None
+    attribute_quality: float | None = None
+    geometry_quality: str | None = None
+    bpp: float | None = None
+    attribute_codec: str = "auto"
+    set: tuple[str, ...] = ()
+    """The attribute coder's own settings, each as KEY=VALUE."""
 
     def __post_init__(self) -> None:
         if self.effort not in EFFORTS:
-            raise SettingsError(f"effort must be {' or '.join(EFFORTS)}, not {self.effort!r}")
+            raise SettingsError(f"effort must be {', '.join(EFFORTS)}, not {self.effort!r}")
         for step in self.precision or ():
             if not is_step(step):
                 raise SettingsError(
                     f"precision must be positive ({LEAST_STEP:g} to {GREATEST_STEP:g}), not {step}"
                 )
         check_threads(self.threads)
+        self._check_loss()
+
+    def _check_loss(self) -> None:
+        self.attribute_options()
+        if self.geometry_quality not in (None, "exact"):
+            raise SettingsError(
+                f"geometry quality can only be exact so far, not {self.geometry_quality!r}"
+            )
+        if self.bpp is not None and self.attribute_quality is not None:
+            raise SettingsError("give a rate or an attribute quality, not both")
+        if self.bpp is not None and self.geometry_quality is None:
+            raise SettingsError(
+                "a rate alone is to spend on geometry too, which is always exact so far: "
+                "add --geometry-quality exact"
+            )
+        if not self.is_lossy and (self.set or self.attribute_codec != "auto"):
+            raise SettingsError("an attribute codec or its settings need a quality or a rate")
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.attribute_quality is not None or self.bpp is not None
+
+    def attribute_options(self) -> Options:
+        return Options.parse(self.attribute_codec, self.set, self.effort)
 
     @classmethod
     def parse(
@@ -50,8 +83,15 @@ class Settings:
         model: Model | str | PathLike[str] | None = None,
         verify: bool = False,
         threads: int | None = None,
+        attribute_quality: float | str | None = None,
+        geometry_quality: str | None = None,
+        bpp: float | str | None = None,
+        attribute_codec: str = "auto",
+        set: OwnSettings | None = None,
     ) -> Self:
         """From the API's keywords, which also take what is typed on the command line."""
+        if bpp is not None and attribute_quality == "exact":
+            raise SettingsError("with exact attributes, a rate has nothing to spend on")
         return cls(
             effort,
             bool(reorder),
@@ -60,7 +100,22 @@ class Settings:
             model if model is None or isinstance(model, Model) else Model.load(Path(model)),
             verify,
             threads,
+            parse_quality(attribute_quality),
+            geometry_quality,
+            None if bpp is None else number_in(LEAST_BPP, GREATEST_BPP, "bpp", bpp),
+            attribute_codec,
+            parse_own_settings(set or ()),
         )
+
+
+def parse_quality(quality: float | str | None) -> float | None:
+    return None if quality in (None, "exact") else number_in(0, 100, "attribute quality", quality)
+
+
+def parse_own_settings(own: OwnSettings) -> tuple[str, ...]:
+    if isinstance(own, Mapping):
+        return tuple(f"{key}={value}" for key, value in own.items())
+    return (own,) if isinstance(own, str) else tuple(own)
 
 
 def is_step(step: float) -> bool:

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
+from puncta.attributes import lossy
+from puncta.attributes.options import Options
 from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
 from puncta.codec.positions import encode_positions, position_columns, position_numbers
 from puncta.codec.records import opaque
@@ -18,10 +21,15 @@ from puncta.workers import Workers
 
 @dataclass(frozen=True)
 class TileSettings:
-    """`steps` says which grid the positions were rounded to, if any."""
+    """`steps` says which grid the positions were rounded to, if any.
+
+    With `lossy`, the continuous fields are coded to `quality`.
+    """
 
     reorder: bool = False
     steps: tuple[float, float, float] | None = None
+    lossy: Options | None = None
+    quality: float | None = None
 
 
 @dataclass(frozen=True)
@@ -33,17 +41,43 @@ class CodedTile:
     source_rows: np.ndarray | None
 
 
+class TileEncoder:
+    """Starts on all that no quality changes, so that rate control may try several."""
+
+    def __init__(
+        self, records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
+    ) -> None:
+        positions = encode_positions(records, settings.reorder, settings.steps, models, workers)
+        if positions.source_rows is not None:
+            records = opaque(records)[positions.source_rows].view(records.dtype)
+        elif settings.lossy:
+            records = opaque(records).copy().view(records.dtype)  # to take the decoded values
+        columns, options = position_columns(records), settings.lossy
+        self.groups = lossy.group_encoders(records, columns, options, workers) if options else []
+        taken = {field for encoder in self.groups for field in encoder.group.fields}
+        exact = dict.fromkeys(f for f in attribute_order(records.dtype) if f not in taken)
+        slabs = Slab.cut(len(records), columns, positions.uses_octree) if exact else []
+        fields = FieldEncoder(Coder.VALUES, records, exact, slabs, models, workers)
+        self.position_chunks, self.field_chunks = cache(positions.chunks), cache(fields.chunks)
+        self.records, self.source_rows = records, positions.source_rows
+        self.models, self.workers = models, workers
+
+    def code(self, quality: float | None) -> CodedTile:
+        """With no quality, the lossy fields are left out."""
+        started = [
+            group.start(self.records, quality, self.models, self.workers)
+            for group in self.groups
+            if quality is not None
+        ]
+        first = self.position_chunks()
+        chunks = [*first, *self.field_chunks(len(first)), *(wait(len(first)) for wait in started)]
+        return CodedTile(chunks, self.records, self.source_rows)
+
+
 def encode_tile(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> CodedTile:
-    positions = encode_positions(records, settings.reorder, settings.steps, models, workers)
-    if positions.source_rows is not None:
-        records = opaque(records)[positions.source_rows].view(records.dtype)
-    slabs = Slab.cut(len(records), position_columns(records), positions.uses_octree)
-    attributes = dict.fromkeys(attribute_order(records.dtype))
-    encoder = FieldEncoder(Coder.VALUES, records, attributes, slabs, models, workers)
-    chunks = positions.chunks()
-    return CodedTile(chunks + encoder.chunks(len(chunks)), records, positions.source_rows)
+    return TileEncoder(records, settings, models, workers).code(settings.quality)
 
 
 def decode_tile(
@@ -59,6 +93,8 @@ def decode_tile(
         voxels.decode(octree.payload, order, positions, models, workers)
     decode_field_chunks(chunks, Coder.ZSTD, records, [], models, workers)
     decode_field_chunks(chunks, Coder.SCAN, records, Slab.cut(count, [], False), models, workers)
-    slabs = Slab.cut(count, positions, bool(octree))
-    decode_field_chunks(chunks, Coder.VALUES, records, slabs, models, workers)
+    if Coder.VALUES in single:
+        slabs = Slab.cut(count, positions, bool(octree))
+        decode_field_chunks(chunks, Coder.VALUES, records, slabs, models, workers)
+    lossy.decode_chunks(chunks, records, positions, models, workers)
     return records

@@ -2,23 +2,21 @@
 
 import numpy as np
 
-from puncta.cloud import Cloud
-
-COLOUR_NAMES = (
-    ("red", "green", "blue"),
-    ("r", "g", "b"),
-    ("diffuse_red", "diffuse_green", "diffuse_blue"),
+from puncta.attributes.groups import (
+    COLOUR_NAMES,
+    NORMAL_NAMES,
+    PACKED_COLOUR_NAMES,
+    REFLECTANCE_NAMES,
+    WHOLE_COLOUR_NAMES,
+    WHOLE_NORMAL_NAMES,
 )
-WHOLE_COLOUR_NAMES = ("rgb", "rgba", "colour", "color", "colours", "colors")
-NORMAL_NAMES = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
-WHOLE_NORMAL_NAMES = ("normal", "normals")
-REFLECTANCE_NAMES = ("reflectance", "refc", "intensity", "scalar_intensity", "reflectivity")
+from puncta.cloud import Cloud
 
 
 def colour_of(cloud: Cloud) -> np.ndarray | None:
     """Red, green and blue, n x 3, in the type that they are stored in."""
     colour = _triple(cloud, COLOUR_NAMES, WHOLE_COLOUR_NAMES)
-    packed = _scalar(cloud, ("rgb", "rgba"))
+    packed = _scalar(cloud, PACKED_COLOUR_NAMES)
     if colour is None and packed is not None and packed.itemsize == 4:
         # PCD keeps blue, green, red and alpha in the four bytes of a float or an integer.
         return np.ascontiguousarray(packed).view(np.uint8).reshape(-1, 4)[:, 2::-1]

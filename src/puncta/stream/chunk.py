@@ -12,6 +12,13 @@ class Coder(IntEnum):
     ORDER = 2
     VALUES = 3
     ZSTD = 4
+    RAHT = 5
+    RAHT_RLGR = 6
+
+    @property
+    def label(self) -> str:
+        """Its name to users."""
+        return self.name.lower().replace("_", "-")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from puncta.nn.models import Models
 from puncta.training.examples import Corpus, own_files
 from puncta.training.losses import occupancy_loss, value_loss
+from puncta.training.raht import RAHT_LOSSES, RAHT_SHAPES, Bodies
 from puncta.training.student import Loss, untrained
 from puncta.training.trainer import Course, Draw, Nets
 
@@ -52,6 +53,11 @@ def exact(corpus: Path) -> Recipe:
     return Recipe(untrained_nets(EXACT_SHAPES), EXACT_LOSSES, Corpus(corpus), course)
 
 
+def raht(corpus: Path) -> Recipe:
+    course = Course(rounds=10, clouds=192, steps=2500, batch=16384, rate=5e-3)
+    return Recipe(untrained_nets(RAHT_SHAPES), RAHT_LOSSES, Bodies(corpus), course)
+
+
 def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
     shipped = Models.for_effort(effort)
     start = {effort: {name: shipped[name] for name in EXACT_LOSSES}}
@@ -59,5 +65,5 @@ def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
     return Recipe(start, EXACT_LOSSES, own_files(folder, reorder), course)
 
 
-RECIPES: dict[str, Callable[[Path], Recipe]] = {"exact": exact}
+RECIPES: dict[str, Callable[[Path], Recipe]] = {"exact": exact, "raht": raht}
 """Each makes shipped models from the training corpus."""

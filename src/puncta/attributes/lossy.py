@@ -1,0 +1,233 @@
+"""One lossy chunk for each group of fields: what its payload holds, and how it is made and read."""
+
+import io
+import struct
+from collections.abc import Callable, Sequence
+from enum import IntFlag
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from puncta.attributes import spans
+from puncta.attributes.cells import (
+    FARTHEST,
+    Slab,
+    cells_of,
+    from_lowest,
+    halves_of,
+    slab_of,
+    unit_of,
+)
+from puncta.attributes.groups import Group, Space, find_groups
+from puncta.attributes.options import Options, step_at
+from puncta.attributes.raht import baseline, learned
+from puncta.attributes.raht.spectrum import analysed, balanced_steps, estimated_bits
+from puncta.attributes.raht.tree import CHANNELS
+from puncta.attributes.signals import from_signals, members_of, to_signals
+from puncta.attributes.spans import Span
+from puncta.nn.models import Models
+from puncta.stream.chunk import Chunk, Coder
+from puncta.stream.wire import Cursor, blob, damaged
+from puncta.workers import Workers
+
+HALVED_FROM = 400_000  # points: for fewer, a second thread is not worth the bits
+SPACE_BITS = 3
+STEP_RANGE = 2.0**-8, 2.0**14
+
+
+class Has(IntFlag):
+    """The rest of a payload's first byte, above its space."""
+
+    UNIT = 1
+    HALVES = 2
+    SPAN = 4
+    KEPT = 8
+
+
+class Grid(NamedTuple):
+    unit: float
+    is_halved: bool
+
+    def slabs(self, offsets: Sequence[np.ndarray], workers: Workers) -> list[Slab]:
+        cells = cells_of(offsets, self.unit)
+        parts = halves_of(cells) if self.is_halved else [np.arange(cells.shape[1])]
+        return workers.map(partial(slab_of, cells), parts)
+
+
+class Summary(NamedTuple):
+    """Enough of a group to choose its steps and guess its size at any quality."""
+
+    space: Space
+    counts: np.ndarray  # channel, size of coefficient
+    options: Options
+
+    def steps(self, quality: float) -> np.ndarray:
+        step, chroma = step_at(quality), self.options.chroma
+        if self.space is not Space.YUV:
+            return np.full(CHANNELS, step)
+        if chroma is None and self.options.coder is Coder.RAHT:
+            return balanced_steps(self.counts, step)
+        return step * np.array([1, chroma or 1, chroma or 1])
+
+    def estimated_bytes(self, quality: float) -> float:
+        return estimated_bits(self.counts, self.steps(quality)) / 8
+
+
+def pack_steps(steps: np.ndarray) -> bytes:
+    """The upper half of each float32."""
+    return (steps.astype(np.float32).view(np.uint32) >> 16).astype("<u2").tobytes()
+
+
+def unpack_steps(data: bytes, space: Space, columns: int) -> list[np.ndarray]:
+    """For each signal, the step of each channel."""
+    steps = (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    if not all(STEP_RANGE[0] <= step <= STEP_RANGE[1] for step in steps):
+        raise damaged("a lossy chunk has an impossible step")
+    return [steps[: len(members)].astype(np.float64) for members in members_of(space, columns)]
+
+
+def write_back(
+    records: np.ndarray, group: Group, span: Span, slab: Slab, signals: list[np.ndarray]
+) -> None:
+    columns = group.columns(records)[0]
+    values = from_signals(signals, len(columns), group.space)
+    spans.restore(columns, slab.rows, values, span, group.space)
+
+
+def write_kept(records: np.ndarray, group: Group, data: bytes) -> np.ndarray:
+    columns, alphas = group.columns(records)
+    cursor = Cursor(io.BytesIO(data), "a lossy chunk")
+    return spans.unpack_kept(cursor, columns + alphas)
+
+
+class GroupEncoder:
+    """Does once the work that is the same at every quality."""
+
+    def __init__(
+        self,
+        records: np.ndarray,
+        group: Group,
+        layout: tuple[Grid, list[Slab]],
+        options: Options,
+        workers: Workers,
+    ) -> None:
+        (grid, self.slabs), self.group, self.options = layout, group, options
+        columns, alphas = group.columns(records)
+        self.span, values, kept = spans.scaled(columns, group.space)
+        self.width, self.kept = len(columns), b""
+        if alphas or kept is not None:
+            flags = np.ones((len(columns + alphas), len(records)), np.bool_)
+            flags[: self.width] = False if kept is None else kept
+            self.kept = spans.pack_kept(columns + alphas, flags)
+        parts = {
+            Has.UNIT: struct.pack("<f", grid.unit) * (grid.unit != 1),
+            Has.SPAN: self.span.pack() * (self.span != Span()),
+            Has.KEPT: self.kept and blob(self.kept),
+        }
+        has = Has.HALVES * grid.is_halved + sum(flag for flag, part in parts.items() if part)
+        self.head = bytes([has << SPACE_BITS | group.space]) + b"".join(parts.values())
+        self.sources = workers.map(
+            lambda slab: [
+                analysed(slab.tree, s) for s in to_signals(values, slab.rows, group.space)
+            ],
+            self.slabs,
+        )
+        counts = np.sum([each.spectrum.sum(axis=0) for slab in self.sources for each in slab], 0)
+        self.summary = Summary(group.space, counts, options)
+
+    def start(
+        self, decoded: np.ndarray, quality: float, models: Models, workers: Workers
+    ) -> Callable[[int], Chunk]:
+        """Gives what waits for the chunk, which reads so many first ones, and fills `decoded`."""
+        packed = pack_steps(self.summary.steps(quality)[: self.width])
+        steps, options = unpack_steps(packed, self.group.space, self.width), self.options
+
+        def code(number: int) -> bytes:
+            slab, sources = self.slabs[number], self.sources[number]
+            if options.coder is Coder.RAHT:
+                payload, signals = learned.encode(slab.tree, steps, sources, models, options.price)
+            else:
+                payload, signals = baseline.encode(slab.tree, steps, sources)
+            write_back(decoded, self.group, self.span, slab, signals)
+            return payload
+
+        tasks = [workers.submit(code, number) for number in range(len(self.slabs))]
+
+        def chunk(reads: int) -> Chunk:
+            *first, last = (task.result() for task in tasks)
+            if self.kept:
+                write_kept(decoded, self.group, self.kept)
+            payload = self.head + packed + b"".join(map(blob, first)) + last
+            return Chunk(options.coder, self.group.fields, tuple(range(reads)), payload)
+
+        return chunk
+
+
+def offsets_of(positions: Sequence[np.ndarray], count: int) -> list[np.ndarray]:
+    """Records with no positions are taken to lie along a line."""
+    return list(map(from_lowest, positions or (np.arange(count), *np.zeros((2, count)))))
+
+
+def group_encoders(
+    records: np.ndarray, positions: Sequence[np.ndarray], options: Options, workers: Workers
+) -> list[GroupEncoder]:
+    offsets = offsets_of(positions, len(records))
+    grid = Grid(unit_of(offsets), options.threaded and len(records) >= HALVED_FROM)
+    layout = grid, grid.slabs(offsets, workers)
+    groups = find_groups(records.dtype, options.space)
+    return [GroupEncoder(records, group, layout, options, workers) for group in groups]
+
+
+def decode_chunks(
+    chunks: Sequence[Chunk],
+    records: np.ndarray,
+    positions: Sequence[np.ndarray],
+    models: Models,
+    workers: Workers,
+) -> None:
+    """Fill in the fields of those `chunks` that are lossy."""
+    slabs_of = cache(lambda grid: grid.slabs(offsets_of(positions, len(records)), workers))
+    lossy = [chunk for chunk in chunks if chunk.coder in (Coder.RAHT, Coder.RAHT_RLGR)]
+    for wait in [start_decoding(chunk, records, slabs_of, models, workers) for chunk in lossy]:
+        wait()
+
+
+def start_decoding(
+    chunk: Chunk,
+    records: np.ndarray,
+    slabs_of: Callable[[Grid], list[Slab]],
+    models: Models,
+    workers: Workers,
+) -> Callable[[], None]:
+    cursor = Cursor(io.BytesIO(chunk.payload), "a lossy chunk")
+    has, space = divmod(cursor.varint(most=0x7F), 1 << SPACE_BITS)
+    if space >= len(Space) or not (group := Group(Space(space), chunk.fields)).fits(records.dtype):
+        raise damaged("a lossy chunk does not fit its fields")
+    (unit,) = struct.unpack("<f", cursor.take(4)) if has & Has.UNIT else (1.0,)
+    if not 0.5 / FARTHEST < unit < 4 * FARTHEST:
+        raise damaged("a lossy chunk has an impossible grid")
+    span = Span.unpack(cursor) if has & Has.SPAN else Span()
+    kept = cursor.blob() if has & Has.KEPT else b""
+    width = len(group.columns(records)[0])
+    steps = unpack_steps(cursor.take(2 * min(width, CHANNELS)), group.space, width)
+    slabs = slabs_of(Grid(unit, bool(has & Has.HALVES)))
+    payloads = [*(cursor.blob() for _ in slabs[1:]), cursor.take(cursor.remaining)]
+
+    def code(slab: Slab, payload: bytes) -> None:
+        own = Cursor(io.BytesIO(payload), cursor.part)
+        if chunk.coder is Coder.RAHT:
+            signals = learned.decode(slab.tree, steps, own, models)
+        else:
+            signals = baseline.decode(slab.tree, steps, own)
+        write_back(records, group, span, slab, signals)
+
+    tasks = [workers.submit(code, *pair) for pair in zip(slabs, payloads, strict=True)]
+
+    def wait() -> None:
+        for task in tasks:
+            task.result()
+        if kept:
+            write_kept(records, group, kept)
+
+    return wait

@@ -1,0 +1,1 @@
+"""The region-adaptive hierarchical transform (RAHT), and the coders built on it."""

@@ -1,0 +1,162 @@
+"""The learned predictive RAHT: codes signals from the root down, in a closed loop."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from puncta.attributes.raht.lessons import samples_for
+from puncta.attributes.raht.level import Predictor, Sweep, Tools, code_level, descend
+from puncta.attributes.raht.neighbours import family_of, neighbours_below, root_neighbours, sweep_of
+from puncta.attributes.raht.prediction import INPUTS, LESSON_ROWS, OUTPUTS, Nodes, Stage, new_batch
+from puncta.attributes.raht.smoothing import (
+    FEWEST_STIRRED,
+    FILTER_INPUTS,
+    FILTER_OUTPUTS,
+    FILTER_ROWS,
+    GAIN_BITS,
+    new_filter,
+    smooth,
+)
+from puncta.attributes.raht.spectrum import Source, estimated_bits, silent_levels
+from puncta.attributes.raht.symbols import MOST_BITS
+from puncta.attributes.raht.tree import CHANNELS, Tree, means_of, new_records
+from puncta.nn.lanes import LANES
+from puncta.nn.models import Models
+from puncta.nn.net import new_net
+from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder, with_room
+from puncta.stream.wire import Cursor, varint
+
+LEAD, FOLLOWER, FILTER = "raht-lead", "raht-follower", "raht-filter"
+SIDES = 1.0, 1.26, 1.587  # the mean side of a cell, over the three splits of an octave
+LARGEST_ROOT = 2**40
+
+
+class Outline(NamedTuple):
+    """What a payload says of a signal before any symbol, for each channel."""
+
+    roots: Sequence[int]  # the orthonormal coefficient of the mean, in half steps
+    silent: Sequence[int]  # how many of the finest levels are only predicted
+
+    def pack(self) -> bytes:
+        folded = (2 * abs(root) - (root < 0) for root in self.roots)
+        return b"".join(map(varint, (*folded, *self.silent)))
+
+
+def encode(
+    tree: Tree,
+    steps: Sequence[np.ndarray],
+    sources: Sequence[Source],
+    models: Models,
+    price: float,
+) -> tuple[bytes, list[np.ndarray]]:
+    """The payload, and the signals as they will be decoded. Each has a step for each channel."""
+    bits = estimated_bits(sources[0].spectrum.sum(axis=0), steps[0][:1])
+    walk, head, signals = Walk(new_encoder(), tree, models, price, bits), b"", []
+    for own_steps, source in zip(steps, sources, strict=True):
+        channels = len(own_steps)
+        roots = source.means[0][1, :channels] / own_steps * root_gain(tree)
+        silent = silent_levels(source.spectrum[:, :channels], own_steps)
+        outline = Outline([round(root) for root in roots], silent)
+        head += outline.pack()
+        signals.append(walk.code(outline, own_steps, source.means))
+    return head + finish(walk.coder), signals
+
+
+def decode(
+    tree: Tree, steps: Sequence[np.ndarray], cursor: Cursor, models: Models
+) -> list[np.ndarray]:
+    outlines = []
+    for own_steps in steps:
+        folded = [cursor.varint(most=LARGEST_ROOT) for _ in own_steps]
+        silent = [cursor.varint(most=len(tree.levels)) for _ in own_steps]
+        outlines.append(Outline([root >> 1 ^ -(root & 1) for root in folded], silent))
+    walk = Walk(new_decoder(cursor.take(cursor.remaining)), tree, models)
+    unknown = [new_records(0)] * len(tree.levels)
+    return [walk.code(*pair, unknown) for pair in zip(outlines, steps, strict=True)]
+
+
+def root_gain(tree: Tree) -> float:
+    return 2 * math.sqrt(len(tree.order))
+
+
+def centroids_of(tree: Tree) -> list[np.ndarray]:
+    leaves = new_records(len(tree.order) + 1)
+    leaves[1:, :CHANNELS] = tree.places.T
+    centroids = means_of(tree, leaves)
+    for level, places in zip(tree.levels, centroids, strict=True):
+        places[:, CHANNELS] = level.weights
+    return centroids
+
+
+class Walk:
+    """The one traversal. The nets keep what they learn from one signal for the next."""
+
+    def __init__(
+        self,
+        coder: RangeCoder,
+        tree: Tree,
+        models: Models,
+        price: float = 0.0,
+        expected_bits: float = 0.0,
+    ) -> None:
+        def predictor(name: str, inputs: int, outputs: int, rows: int) -> Predictor:
+            net = new_net(models[name], inputs, (outputs,))
+            importance = expected_bits + len(tree.order) / 20
+            return Predictor(net, samples_for(models, name, net.widths[0] + rows, importance))
+
+        self.coder, self.tree = coder, tree
+        self.places, self.filter = centroids_of(tree), None
+        lead, follower = (
+            predictor(name, INPUTS, OUTPUTS, LESSON_ROWS) for name in (LEAD, FOLLOWER)
+        )
+        self.tools = Tools(lead, follower, new_batch(), price)
+        if any(FILTER in model.nets for model in models.models):
+            self.filter = new_filter(*predictor(FILTER, FILTER_INPUTS, FILTER_OUTPUTS, FILTER_ROWS))
+
+    def code(self, outline: Outline, steps: np.ndarray, truth: Sequence[np.ndarray]) -> np.ndarray:
+        """Code one signal, given each level's true means. A decoder's are empty."""
+        levels, channels = self.tree.levels, len(steps)
+        per_step = (1 / steps).astype(np.float32)
+
+        def stage_at(depth: int) -> Stage:
+            octave, turn = divmod(len(levels) - 1 - depth, 3)
+            level, side = levels[depth], SIDES[turn] * (1 << octave)
+            nodes = Nodes(self.places[depth], *(new_records(len(level.keys)) for _ in range(4)))
+            return Stage(level, nodes, truth[depth], per_step, side)
+
+        stage, around = stage_at(0), root_neighbours()
+        stage.nodes.means[1, :channels] = np.array(outline.roots) / root_gain(self.tree)
+        self.tools.batch.channels[:] = 0
+        for depth in range(1, len(levels)):
+            below, height = stage_at(depth), len(levels) - depth
+            is_silent = np.array(outline.silent) >= height
+            stirred = self.code_details(stage, below, around, is_silent)
+            is_filtered = self.filter and np.count_nonzero(stirred) >= FEWEST_STIRRED
+            news = new_records(len(below.level.keys) if is_filtered else 0)
+            descend(stage.level, stage.nodes, below.nodes, news)
+            if is_filtered or height > 1:
+                family = family_of(stage.level, below.level, around)
+            if is_filtered:
+                tables = news, new_records(len(news))
+                smooth(self.coder, self.filter, below, (family, np.flatnonzero(stirred)), tables)
+            if height > 1:
+                around = neighbours_below(family, below.level)
+            stage = below
+        for channel, step in enumerate(steps):
+            stage.nodes.means[:, channel] *= np.float32(step)
+        return stage.nodes.means
+
+    def code_details(
+        self, stage: Stage, below: Stage, around: np.ndarray, is_silent: np.ndarray
+    ) -> np.ndarray:
+        """Gives the nodes that were stirred."""
+        nodes = sweep_of(stage.level)
+        # A narrow sweep takes fewer nodes at once, or they would hide each other's details.
+        lanes = min(max(math.isqrt(len(nodes)) // 3, 1), LANES)
+        sweep = Sweep(nodes, lanes, around, is_silent, np.zeros(len(around), np.bool_))
+        self.coder = with_room(self.coder, len(is_silent) * (MOST_BITS * len(nodes) + GAIN_BITS))
+        code_level(self.coder, self.tools, stage, below, sweep)
+        sweep.stirred[0] = False
+        return sweep.stirred

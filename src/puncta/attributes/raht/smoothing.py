@@ -1,0 +1,194 @@
+"""The filter in the loop: corrects a level's means once all of its details are known.
+
+A detail was predicted from the neighbours before it, and what the others then added says more.
+So the filter visits only nodes near a residual, and finer levels predict from its result.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from puncta.attributes.raht.lessons import IMPORTANCE, OWN_ROWS, TRUTH, WEIGHT, keep
+from puncta.attributes.raht.neighbours import AROUND, SLOTS, Family, link_child
+from puncta.attributes.raht.prediction import (
+    Nodes,
+    Stage,
+    loudness,
+    pick,
+    weighted_taps,
+)
+from puncta.attributes.raht.tree import CHANNELS
+from puncta.jit import inline, kernel
+from puncta.nn.functions import flush, rough_log2, squash
+from puncta.nn.lanes import (
+    LANES,
+    Floats,
+    aligned,
+    floats,
+    fma,
+    lane_numbers,
+    least,
+    most,
+    sqrt,
+    sum_of,
+    where,
+)
+from puncta.nn.memory import gather, get, put
+from puncta.nn.net import Net, predict
+from puncta.nn.samples import Samples
+from puncta.stream.range_coder import RangeCoder, code_symbol, new_counters
+
+# Taps: the neighbours' means, the part of each mean that residuals gave, and the other channels'.
+NEWS, CARRIED, FILTER_OUTPUTS = AROUND, AROUND + SLOTS, AROUND + SLOTS + CHANNELS
+FILTER_ROWS = OWN_ROWS + FILTER_OUTPUTS
+SIZES, SIGNALS, SUMMARY, OTHER_SIGNALS, DRIFT, FILTER_INPUTS = 0, 18, 55, 64, 82, 96
+GAINS, GAIN_BITS = np.array([0, 0.6, 1, 1.4], np.float32), 2
+FEWEST_STIRRED = 200  # nodes: a level with fewer is not worth the bits of its gains
+
+
+class Filter(NamedTuple):
+    net: Net
+    samples: Samples
+    around: np.ndarray
+    parities: np.ndarray
+    taps: np.ndarray  # channel, tap
+    lesson: np.ndarray
+    fits: np.ndarray  # for each channel: the sums of change times error, and of change squared
+    counters: np.ndarray
+
+
+def new_filter(net: Net, samples: Samples) -> Filter:
+    rows = 3, CHANNELS * CARRIED, FILTER_ROWS
+    parities, taps, lesson = (aligned((count, LANES)) for count in rows)
+    around, fits = np.zeros((LANES, SLOTS), np.uint32), np.zeros((CHANNELS, 2))
+    return Filter(net, samples, around, parities, taps, lesson, fits, new_counters(1 << GAIN_BITS))
+
+
+@inline
+def softened(tap: Floats) -> Floats:
+    """An error is a fraction of a step, however large the differences around it."""
+    return tap / fma(abs(tap), 2.0, 3.0)
+
+
+@inline
+def gather_taps(work: Filter, nodes: Nodes, news: np.ndarray, stage: Stage) -> Floats:
+    """Gives the scale from means to steps."""
+    units, around, taps = work.net.units, work.around, work.taps
+    x, y, z, weight = gather(nodes.places, around, AROUND, SLOTS)
+    own = gather(nodes.means, around, AROUND, SLOTS)
+    weight = most(weight, 1.0)
+    scale, unit = sqrt(weight), np.float32(1 / (stage.side * stage.side))
+    for slot in range(SLOTS):
+        if slot < AROUND:
+            a, b, c, other = gather(nodes.places, around, slot, SLOTS)
+            a, b, c, there = a - x, b - y, c - z, where(other, scale, 0.0)
+            distance = fma(fma(a, a, fma(b, b, c * c)), unit, 0.5)
+            put(units, SIZES + slot, sqrt(least(other / weight, 4.0) / distance))
+            means = gather(nodes.means, around, slot, SLOTS)
+            for channel in range(CHANNELS):
+                tap = (pick(means, channel) - pick(own, channel)) * there
+                put(taps, channel * CARRIED + slot, squash(tap))
+        fresh = gather(news, around, slot, SLOTS)
+        for channel in range(CHANNELS):
+            put(taps, channel * CARRIED + NEWS + slot, squash(pick(fresh, channel) * scale * 2.0))
+    put(units, SUMMARY, least(rough_log2(weight), 10.0) * 0.25)
+    for axis in range(3):
+        put(units, SUMMARY + 1 + axis, get(work.parities, axis))
+    return scale
+
+
+@inline
+def show_channel(work: Filter, activity: tuple[Floats, ...], channel: int) -> Floats:
+    """Gives the sign by which the taps were turned over."""
+    units, taps, lesson, own = work.net.units, work.taps, work.lesson, channel * CARRIED
+    lean = floats(0.0)
+    for slot in range(AROUND):
+        lean = fma(get(taps, own + slot), get(units, SIZES + slot), lean)
+    flip = where(lean < 0.0, -1.0, 1.0)
+    for tap in range(CARRIED):
+        value = get(taps, own + tap) * flip
+        put(lesson, OWN_ROWS + tap, softened(value))
+        put(units, SIGNALS + tap, value)
+    partner = np.int64(not channel)
+    for other in range(CHANNELS):
+        product, energy, curve = floats(0.0), floats(0.1), floats(0.0)
+        for slot in range(AROUND):
+            tap = get(taps, other * CARRIED + slot)
+            product, energy = fma(tap, get(taps, own + slot), product), fma(tap, tap, energy)
+            curve = fma(tap, get(units, SIZES + slot), curve)
+        slope = flush(product / energy) * flip
+        put(lesson, OWN_ROWS + CARRIED + other, softened(slope * curve))
+        if other == channel:
+            put(units, SUMMARY + 4, loudness(sqrt(energy)))
+        if work.net.widths[0] == FILTER_INPUTS:
+            put(units, DRIFT + other, squash(slope * curve))
+            put(units, DRIFT + CHANNELS + other, squash(abs(slope)))
+            put(units, DRIFT + 2 * CHANNELS + other, loudness(sqrt(energy)))
+            for slot in range(AROUND * (other == partner)):
+                tap = get(taps, other * CARRIED + slot)
+                put(units, OTHER_SIGNALS + slot, where(slope < 0.0, -tap, tap))
+    put(units, SUMMARY + 5, loudness(pick(activity, channel)))
+    put(units, SUMMARY + 6, loudness(pick(activity, partner)))
+    put(units, SUMMARY + 7, np.float32(channel > 0))
+    return flip
+
+
+@kernel
+def filter_batch(
+    work: Filter, stage: Stage, news: np.ndarray, changes: np.ndarray, lanes: int
+) -> None:
+    nodes = stage.nodes
+    net, lesson, around = work.net, work.lesson, work.around
+    scale, present = gather_taps(work, nodes, news, stage), lane_numbers() < lanes
+    activity = gather(nodes.activity, around, AROUND, SLOTS)
+    for channel in range(len(stage.per_step)):
+        flip = show_channel(work, activity, channel)
+        predict(net)
+        change = weighted_taps(net, 0, lesson, OWN_ROWS) * present
+        if len(stage.truth):
+            error = pick(gather(stage.truth, around, AROUND, SLOTS), channel)
+            error *= stage.per_step[channel]
+            error -= pick(gather(nodes.means, around, AROUND, SLOTS), channel)
+            put(lesson, TRUTH, error * scale * flip)
+            work.fits[channel, 0] += sum_of(change * get(lesson, TRUTH))
+            work.fits[channel, 1] += sum_of(change * change)
+        if len(work.samples.batches):
+            put(lesson, IMPORTANCE, present * least(scale, 8.0) * (0.05 if channel else 0.125))
+            keep(work.samples, net, lesson)
+        put(lesson, WEIGHT, flush(change * flip / scale))
+        for lane in range(lanes):
+            changes[around[lane, AROUND], channel] = lesson[WEIGHT, lane]
+
+
+@kernel
+def smooth(
+    coder: RangeCoder,
+    work: Filter,
+    stage: Stage,
+    parents: tuple[Family, np.ndarray],
+    tables: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """Filter the children of the `stirred` parents, and code how much of each change to apply."""
+    (links, stirred), (news, changes) = parents, tables
+    level, nodes, channels, lanes = stage.level, stage.nodes, len(stage.per_step), 0
+    work.fits[:] = 0
+    for turn in range(2 * len(stirred)):
+        child = links.children[stirred[turn >> 1], turn & 1]
+        if child:
+            link_child(links, stirred[turn >> 1], turn & 1, work.around, lanes)
+            for axis in range(3):
+                work.parities[axis, lanes] = level.keys[child] >> axis & 1
+            lanes += 1
+        if lanes == LANES or (lanes and turn == 2 * len(stirred) - 1):
+            filter_batch(work, stage, news, changes, lanes)
+            lanes = 0
+    work.around[:] = 0
+    for channel in range(channels):
+        best = work.fits[channel, 0] / (work.fits[channel, 1] + 1e-9)
+        choice = np.int64(best > 0.3) + np.int64(best > 0.8) + np.int64(best > 1.2)
+        choice = code_symbol(coder, work.counters, 0, GAIN_BITS, choice)
+        work.fits[channel, 0] = GAINS[choice]
+    for turn in range(2 * len(stirred)):
+        child = links.children[stirred[turn >> 1], turn & 1]
+        for channel in range(channels):
+            nodes.means[child, channel] += work.fits[channel, 0] * changes[child, channel]
