@@ -5,6 +5,7 @@ from itertools import permutations
 import clouds
 import numpy as np
 import pytest
+import zstandard
 from scipy.spatial.distance import cdist
 
 import puncta
@@ -111,3 +112,12 @@ def test_the_packed_sort_is_stable(bits):
     rng = np.random.default_rng(bits)
     keys = rng.choice(rng.integers(0, 2**bits, 300, np.uint64).astype(np.int64), 5000)
     assert np.array_equal(stable_order(keys), np.argsort(keys, kind="stable"))
+
+
+@pytest.mark.parametrize("settings", [{}, {"precision": 1e-6}])
+def test_a_cloud_from_no_file_is_not_much_worse_than_zstd(settings):
+    cloud = Cloud(np.tile(np.random.default_rng(0).random((5000, 3)), (3, 1)))
+    data = puncta.encode(cloud, **settings)
+    decoded = puncta.decode(data)
+    assert np.abs(decoded.positions - cloud.positions).max() <= settings.get("precision", 0) / 2
+    assert len(data) < len(zstandard.compress(decoded.records.tobytes(), 19)) + 250

@@ -5,6 +5,7 @@ from typing import BinaryIO
 import numpy as np
 
 from puncta import formats
+from puncta.cloud import position_fields
 from puncta.codec import whole_file
 from puncta.codec.comparison import compare
 from puncta.codec.decoder import open_stream
@@ -17,6 +18,7 @@ from puncta.codec.settings import Settings
 from puncta.codec.sources import CloudSource, Source
 from puncta.codec.tail import write_tail
 from puncta.codec.tile_coder import TileCoder
+from puncta.errors import SettingsError
 from puncta.formats.reader import Reader
 from puncta.stream.container import TileWriter
 
@@ -29,10 +31,11 @@ def encode_stream(
         with source.open_reader() as reader:
             loss = Loss.asked(settings, reader.layout, reader.dtype)
             has_rival = source.has_content and loss.keeps_values
-            coder = TileCoder(settings, loss, pipeline)
+            coder = TileCoder(settings, loss, pipeline, has_rival)
+            _check_digits(reader, settings, has_rival)
             if settings.bpp:
                 _write_at_rate(source, file, settings, coder, reader.count)
-            elif has_rival and whole_file.is_tiny(source):
+            elif has_rival and (reader.too_precise or whole_file.is_tiny(source)):
                 # Read to the end all the same, so that a malformed file is refused.
                 drain(reader.runs(run_size(reader.count, reader.dtype)), reader.tail())
                 file.write(whole_file.whole_stream(source))
@@ -47,6 +50,18 @@ def encode_stream(
                 _write_tiles(reader, source.suffix, file, settings, coder)
         if settings.verify:
             compare(open_stream(file), source, pipeline)
+
+
+def _check_digits(reader: Reader | CloudSource, settings: Settings, has_rival: bool) -> None:
+    """Digits beyond float64 are kept only where the file's own text can be stored."""
+    kept = set(reader.too_precise) & set(settings.fields or reader.too_precise)
+    if settings.precision:
+        kept -= set(position_fields(reader.dtype) or ())
+    if kept and not has_rival:
+        raise SettingsError(
+            f"field {min(kept)!r} has more digits than a float64 holds, so only an exact encoding "
+            "of the whole file can keep it"
+        )
 
 
 def _write_tiles(

@@ -11,7 +11,6 @@ WINDOW_LOG = 23  # that of level 19
 SAMPLE_BYTES = 1 << 17
 SAMPLE_PIECES = 4
 BEST_GAIN = 0.4  # level 19 is not expected under this share of the quick size
-FIELD_GAIN = 0.75  # the same for one field, where a miss breaks no promise
 SAMPLE_MARGIN = 0.85  # nor this far under what the sample suggests
 
 Buffer = bytes | memoryview
@@ -43,12 +42,13 @@ def may_win(quick_size: int, sample: bytes, size_to_beat: int) -> bool:
     return quick_size * gain * SAMPLE_MARGIN < size_to_beat
 
 
-def smaller_frame(data: bytes, size_to_beat: int) -> bytes | None:
-    """One field at level 19, if that is smaller than the model made it."""
-    quick_size = len(quick().compress(data))
-    if quick_size * FIELD_GAIN < size_to_beat and may_win(
-        quick_size, sample_of(data), size_to_beat
-    ):
+def quick_size_of(data: Buffer) -> int:
+    return len(quick().compress(data))
+
+
+def smaller_frame(data: Buffer, quick_size: int, size_to_beat: int) -> bytes | None:
+    """`data` at level 19, if that is smaller than the models made it."""
+    if may_win(quick_size, sample_of(data), size_to_beat):
         frame = strong().compress(data)
         if len(frame) < size_to_beat:
             return frame

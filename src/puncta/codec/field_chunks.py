@@ -16,6 +16,8 @@ from puncta.values.slabs import Slab
 from puncta.values.splits import field_of
 from puncta.workers import Workers
 
+BEST_FIELD_GAIN = 0.75  # bolder than for a whole file, since a miss here breaks no promise
+
 
 def attribute_order(dtype: np.dtype) -> list[int]:
     """The fields beside the positions. Green goes before red, as it predicts red and blue best."""
@@ -46,7 +48,10 @@ class FieldEncoder:
 
     def rival(self, payload: FieldPayload) -> Chunk | None:
         data = field_of(self.records, payload.field).tobytes()
-        frame = fallback.smaller_frame(data, len(payload.data))
+        quick_size = fallback.quick_size_of(data)
+        if quick_size * BEST_FIELD_GAIN >= len(payload.data):
+            return None
+        frame = fallback.smaller_frame(data, quick_size, len(payload.data))
         return Chunk(Coder.ZSTD, (payload.field,), (), frame) if frame else None
 
     def chunks(self, before: int) -> list[Chunk]:

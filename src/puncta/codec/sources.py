@@ -46,6 +46,7 @@ class CloudSource:
     """Its content is the file that the cloud was read from, if that is small."""
 
     byte_exact = False
+    too_precise: tuple[str, ...] = ()
 
     def __init__(self, cloud: Cloud) -> None:
         self._cloud = cloud

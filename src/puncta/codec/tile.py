@@ -10,9 +10,10 @@ from puncta.attributes import lossy
 from puncta.attributes.options import Options
 from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
 from puncta.codec.positions import encode_positions, position_columns, position_numbers
-from puncta.codec.records import opaque
+from puncta.codec.records import names_of, opaque
 from puncta.geometry import voxels
 from puncta.nn.models import Models
+from puncta.stream import zstd
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
 from puncta.values.slabs import Slab
@@ -83,6 +84,12 @@ def encode_tile(
 def decode_tile(
     chunks: Sequence[Chunk], dtype: np.dtype, count: int, models: Models, workers: Workers
 ) -> np.ndarray:
+    if [(chunk.coder, len(chunk.fields)) for chunk in chunks] == [
+        (Coder.ZSTD, len(names_of(dtype)))
+    ]:
+        return np.frombuffer(
+            bytearray(zstd.unpack(chunks[0].payload, count * dtype.itemsize)), dtype
+        )
     records = np.zeros(count, dtype)
     positions, numbers = position_columns(records), position_numbers(dtype)
     single = {chunk.coder: chunk for chunk in chunks}

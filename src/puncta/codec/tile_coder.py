@@ -1,30 +1,48 @@
 """Codes a source's runs as tiles, once or, for rate control, several times over."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from puncta.codec import fallback
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline
-from puncta.codec.records import box_of
+from puncta.codec.records import box_of, names_of, opaque
 from puncta.codec.settings import Settings
 from puncta.nn.models import Models
-from puncta.stream.chunk import Coder
+from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.container import Tile, hash_records
 from puncta.stream.index import Box
+from puncta.workers import Workers
 
 if TYPE_CHECKING:
     from puncta.attributes.lossy import Summary
     from puncta.codec.tile import TileEncoder
 
 HELD_TILES = 3  # between tries at a rate; the others start afresh, so that memory stays bounded
+ENTRY = 8  # about the bytes that the container adds to a chunk
 
 Coded = tuple[Tile, Box, np.ndarray | None]
 
 
+def zstd_rival(records: np.ndarray, workers: Workers) -> Callable[[int], Chunk | None]:
+    """Starts a quick look. The result gives the records as one chunk, if that beats a size."""
+    data = opaque(records).tobytes()
+    quick_size = workers.submit(fallback.quick_size_of, data)
+
+    def smaller(size_to_beat: int) -> Chunk | None:
+        frame = fallback.smaller_frame(data, quick_size.result(), size_to_beat)
+        every_field = tuple(range(len(names_of(records.dtype))))
+        return Chunk(Coder.ZSTD, every_field, (), frame) if frame else None
+
+    return smaller
+
+
 class TileCoder:
-    def __init__(self, settings: Settings, loss: Loss, pipeline: Pipeline) -> None:
+    def __init__(self, settings: Settings, loss: Loss, pipeline: Pipeline, has_rival: bool) -> None:
+        """Unless the whole source `has_rival` in zstd, each exact tile has."""
+        self._tries_zstd = not has_rival and not loss.approximated
         self.loss, self.pipeline, self.quality = loss, pipeline, settings.attribute_quality
         self._options = settings.attribute_options() if loss.approximated else None
         is_learned = self._options is not None and self._options.coder is Coder.RAHT
@@ -34,20 +52,24 @@ class TileCoder:
         self._summaries: dict[int, list[Summary]] = {}
 
     def code(self, runs: Iterable[np.ndarray], dtype: np.dtype) -> Iterator[Coded]:
-        from puncta.codec.tile import TileEncoder, TileSettings  # loads Numba, which takes 0.4 s
+        from puncta.codec.tile import CodedTile, TileEncoder, TileSettings  # loads Numba: 0.4 s
 
         settings = TileSettings(self.loss.reordered, self.loss.steps, self._options)
 
         def code_run(numbered: tuple[int, np.ndarray]) -> Coded:
             number, run = numbered
-            encoder = self._held.get(number) or TileEncoder(
-                self.loss.apply(run, dtype), settings, self.models, self.pipeline.workers
-            )
+            records, workers = self.loss.apply(run, dtype), self.pipeline.workers
+            rival = zstd_rival(records, workers) if self._tries_zstd else None
+            encoder = self._held.get(number) or TileEncoder(records, settings, self.models, workers)
             if self._repeats:
                 self._summaries[number] = [group.summary for group in encoder.groups]
                 if number < HELD_TILES:
                     self._held[number] = encoder
             coded = encoder.code(self.quality)
+            if rival and (
+                chunk := rival(sum(len(chunk.payload) + ENTRY for chunk in coded.chunks))
+            ):
+                coded = CodedTile([chunk], records, None)
             tile = Tile(len(run), hash_records(coded.records), coded.chunks)
             return tile, box_of(coded.records), coded.source_rows
 

@@ -55,7 +55,7 @@ def smaller_stream(source: Source, found: Survey, size_to_beat: int) -> bytes | 
 
 
 def whole_stream(source: Source, size: int = 0) -> bytes:
-    """`size` is the content's, and may be left out for a tiny one."""
+    """`size` is the content's. Without it, the content is held in memory."""
     content_hash = ContentHash()
     with source.open_content() as content:
         # One call matches other users of zstd to the byte; pieces keep the memory bounded.

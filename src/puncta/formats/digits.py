@@ -6,6 +6,7 @@ every word in it. Only when none does is it widened.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -29,15 +30,19 @@ class TypeSurvey:
     """Watches the values of a text column go by, then names the type that holds them all."""
 
     def __init__(self, declared: np.dtype) -> None:
+        from puncta.formats.long_digits import LongDigits  # loads Arrow
+
         self._declared = declared
+        self._long = LongDigits()
         self._styles = STYLES if declared.kind == "f" and declared.itemsize <= 4 else ()
         self._all_whole = True
         self._has_long_integers = False
         self._lowest = self._highest = 0
 
-    def see(self, values: np.ndarray) -> None:
+    def see(self, values: np.ndarray, words: Any) -> None:
         if not len(values):
             return
+        self._long.see(words, values)
         lowest, highest = values.min().item(), values.max().item()
         whole = math.isfinite(highest - lowest) and np.array_equal(values, np.rint(values))
         if values.dtype.kind != "f":
@@ -60,7 +65,13 @@ class TypeSurvey:
 
     @property
     def style(self) -> str:
+        if self._long.styles and self.dtype.kind == "f":
+            return self._long.styles[0]
         return self._styles[0] if self._styles else SHORTEST
+
+    @property
+    def keeps_digits(self) -> bool:
+        return self._long.styles != () or self.dtype.kind != "f"
 
 
 def integer_type(declared: np.dtype, lowest: int, highest: int) -> np.dtype | None:

@@ -12,6 +12,9 @@ from puncta.formats.source import BLOCK_BYTES, Source
 class Reader:
     """One pass over a file. `layout`, `dtype` and `count` are known from the start."""
 
+    too_precise: tuple[str, ...] = ()
+    """Text columns with digits that their records cannot give back."""
+
     def __init__(
         self,
         layout: Layout,

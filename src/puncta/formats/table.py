@@ -52,7 +52,9 @@ def open_table(
     dtype = table.record_type()
     records = Source(table.records(dtype), source.name)
     layout = replace(layout, digits=table.digits())
-    return Reader(layout, dtype, count, records, tail, byte_exact=not is_text)
+    reader = Reader(layout, dtype, count, records, tail, byte_exact=not is_text)
+    reader.too_precise = table.too_precise()
+    return reader
 
 
 def write_table(file: BinaryIO, runs: Iterable[np.ndarray], columns: Sequence[Column]) -> None:
@@ -98,7 +100,7 @@ class _SpooledTable:
         for column in self._columns:
             values, lengths = rows.values(column), rows.spans[column.name].lengths
             if column in self._surveys:
-                self._surveys[column].see(values)
+                self._surveys[column].see(values, rows.words_of(column))  # type: ignore[attr-defined]
             self._longest[column] = max(self._longest[column], int(lengths.max(initial=0)))
             self._total[column] += len(values)
             pickle.dump((values, lengths if column.is_list else None), self._spool)
@@ -107,6 +109,9 @@ class _SpooledTable:
     def digits(self) -> str:
         styles = [survey.style for survey in self._surveys.values()]
         return " ".join(styles) if set(styles) - {SHORTEST} else ""
+
+    def too_precise(self) -> tuple[str, ...]:
+        return tuple(c.name for c, survey in self._surveys.items() if not survey.keeps_digits)
 
     def record_type(self) -> np.dtype:
         fields: list[tuple[str, np.dtype | None, tuple[int, ...]]] = []

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from puncta.errors import FormatError
 from puncta.formats.columns import Column, Span, in_use, lengths_in
 from puncta.formats.digits import printed_values
+from puncta.formats.long_digits import LONG_STYLES, in_style
 from puncta.formats.source import BLOCK_BYTES, Source, quoted
 
 LARGEST_EXACT_INTEGER = 2**53
@@ -32,6 +33,9 @@ class TextRows:
     def values(self, column: Column) -> np.ndarray:
         """The printed values as float64, or as 64-bit integers where that would round them."""
         return self._numbers(self.spans[column.name].places(1))
+
+    def words_of(self, column: Column) -> pa.Array:
+        return self.words.take(self.spans[column.name].places(1))
 
     def replaced(self, changes: dict[Column, np.ndarray]) -> bytes:
         words, choice = self.words.cast(pa.string()), np.arange(len(self.words))
@@ -161,6 +165,8 @@ def print_rows(
 
 
 def _words_for(values: np.ndarray, style: str | None = None) -> pa.Array:
+    if values.dtype.kind == "f" and style in LONG_STYLES:
+        return in_style(values, style)
     if values.dtype == np.float32 and style:
         values = printed_values(values, style)
     elif values.dtype in (np.bool_, np.float16):

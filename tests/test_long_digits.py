@@ -1,0 +1,45 @@
+"""Text with more digits than its floats need."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import puncta
+
+ROWS = np.random.default_rng(0).normal(size=(400, 3)) * [1, 1e3, 1e-4]
+
+
+def write(rows):
+    head = f"ply\nformat ascii 1.0\nelement vertex {len(rows)}\n"
+    head += "".join(f"property double {axis}\n" for axis in "xyz") + "end_header\n"
+    Path("a.ply").write_text(head + "".join(" ".join(row) + "\n" for row in rows))
+
+
+def decimals(name):
+    return [Decimal(word) for word in Path(name).read_text().split("end_header")[1].split()]
+
+
+def round_trip():
+    info = puncta.encode_file("a.ply", "a.pnc", verify=True).info
+    puncta.decode_file("a.pnc", "b.ply")
+    assert decimals("b.ply") == decimals("a.ply")
+    return info
+
+
+@pytest.mark.parametrize("style", ["", ".17g", ".18e", ".20f", ".16g"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_floats_printed_in_one_style_are_coded_as_floats(folder, style, dtype):
+    write([[format(value, style) for value in row] for row in ROWS.astype(dtype).tolist()])
+    assert round_trip().tiles == 1
+
+
+def test_digits_that_no_float_holds_come_back(folder):
+    rows = [[repr(value) for value in row] for row in ROWS.tolist()]
+    rows[200][1] = "1700000000.123456789123"
+    write(rows)
+    round_trip()
+    with pytest.raises(puncta.SettingsError, match="'y' has more digits"):
+        puncta.encode_file("a.ply", "c.pnc", fields=["x", "y"])
+    assert puncta.encode_file("a.ply", "c.pnc", precision=0.5).info.points == len(rows)
