@@ -62,16 +62,18 @@ def test_a_long_tail_takes_several_blocks(folder, mesh, monkeypatch, tiles_only)
 
 
 def test_faces_follow_their_points(folder, mesh, tile_records, monkeypatch, tiles_only):
-    def encode_rolled(records, settings, *rest, encode=tile.TileEncoder):
+    class RollingEncoder(tile.TileEncoder):
         """Whatever the coders choose, this order is not the source's, nor its own inverse."""
-        rows = np.roll(np.arange(len(records)), 7)
-        coded = encode(records[rows], tile.TileSettings(), *rest)
-        return tile.CodedTile(coded.chunks, coded.records, rows)
+
+        def __init__(self, records, settings, *rest):
+            rows = np.roll(np.arange(len(records)), 7)
+            super().__init__(records[rows], tile.TileSettings(), *rest)
+            self.source_rows = rows
 
     tile_records(900)
     puncta.write("mesh.ply", mesh)
-    for encode in (tile.encode_tile, encode_rolled):
-        monkeypatch.setattr(tile, "encode_tile", encode)
+    for encoder in (tile.TileEncoder, RollingEncoder):
+        monkeypatch.setattr(tile, "TileEncoder", encoder)
         puncta.encode_file("mesh.ply", reorder=True, verify=True, force=True)
         decoded = puncta.read("mesh.pnc")
         assert corners_of(decoded) == corners_of(mesh)
