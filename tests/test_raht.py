@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from puncta.attributes.cells import unit_of
-from puncta.attributes.raht import prediction, symbols
+from puncta.attributes.raht import batch, prediction, symbols
 from puncta.attributes.raht.lessons import TRUTH, WEIGHT
 from puncta.attributes.raht.neighbours import (
     family_of,
@@ -88,17 +88,17 @@ def test_any_bytes_decode_as_rlgr(payload):
 def net():
     """A net whose outputs are random."""
     weights = Models.for_effort("fast", lossy=True)["raht-lead"]
-    net = new_net(weights, prediction.INPUTS, (prediction.OUTPUTS,))
+    net = new_net(weights, batch.INPUTS, (batch.OUTPUTS,))
     net.units[:] = np.random.default_rng(6).normal(size=net.units.shape)
     return net
 
 
 def test_free_bits_give_the_nearest_symbol_of_any_size(net):
-    sent, received = prediction.new_batch(), prediction.new_batch()
+    sent, received = batch.new_batch(), batch.new_batch()
     sizes = np.append([0, 0, 1, 2, 3], np.rint(np.geomspace(4, 2**20, LANES - 5)))
     sent.lesson[WEIGHT] = received.lesson[WEIGHT] = 1
-    sent.lesson[prediction.MISS] = (sizes + 0.25) * (-1) ** np.arange(LANES)
-    symbols.choose_symbols(net, sent.lesson, prediction.MISS, 0.0)
+    sent.lesson[batch.MISS] = (sizes + 0.25) * (-1) ** np.arange(LANES)
+    symbols.choose_symbols(net, sent.lesson, batch.MISS, 0.0)
     coder = with_room(new_encoder(), LANES * symbols.MOST_BITS)
     symbols.code_symbols(coder, net, sent.lesson, sent.chances)
     symbols.code_symbols(new_decoder(finish(coder)), net, received.lesson, received.chances)
@@ -108,15 +108,15 @@ def test_free_bits_give_the_nearest_symbol_of_any_size(net):
 
 def test_adaptation_follows_the_gradient_of_the_training_loss(net):
     torch = pytest.importorskip("torch")
-    from puncta.training.raht import prediction_loss
+    from puncta.training.raht import batch, prediction_loss
 
-    rng, lesson = np.random.default_rng(7), prediction.new_batch().lesson
+    rng, lesson = np.random.default_rng(7), batch.new_batch().lesson
     lesson[:] = rng.normal(size=lesson.shape)
     lesson[WEIGHT], lesson[symbols.NEGATIVE] = 1, rng.integers(0, 2, LANES)
     lesson[symbols.SIZE] = rng.choice([0, 1, 2, 5, 40, 128, 512], LANES)
-    outputs = net.units[net.output :][: prediction.OUTPUTS]
-    weighted = outputs[symbols.SYMBOL_OUTPUTS :] * lesson[prediction.FIRST_TAP :]
-    lesson[prediction.MISS] = lesson[TRUTH] - prediction.KERNEL_GAIN * weighted.sum(0)
+    outputs = net.units[net.output :][: batch.OUTPUTS]
+    weighted = outputs[symbols.SYMBOL_OUTPUTS :] * lesson[batch.FIRST_TAP :]
+    lesson[batch.MISS] = lesson[TRUTH] - prediction.KERNEL_GAIN * weighted.sum(0)
     prediction.blame_prediction(net, lesson)
     tensor = torch.tensor(outputs.T, requires_grad=True)
     prediction_loss(tensor, torch.tensor(lesson.T)).sum().backward()

@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from puncta.attributes.options import Options
-from puncta.attributes.raht import prediction, symbols
+from puncta.attributes.raht import batch, prediction, symbols
 from puncta.attributes.raht.learned import FILTER, FOLLOWER, LEAD
 from puncta.attributes.raht.lessons import OWN_ROWS, TRUTH, WEIGHT
+from puncta.attributes.raht.smoothing import FILTER_OUTPUTS
 from puncta.cloud import Cloud
 from puncta.codec.tile import TileSettings
 from puncta.meshes import load_mesh
@@ -23,23 +24,26 @@ POINTS = 60_000, 140_000
 QUALITIES = 25, 95
 FILTER_COST = 5.0  # of a squared step, in nats
 
+Shapes = dict[str, dict[str, tuple[tuple[int, ...], tuple[float, ...]]]]
+
 EAGER = 1e9
-PREDICTOR_OUTPUTS, FILTER_OUTPUTS = 48, 40
 FROZEN = 0, 1, 1, 1, 1
-RAHT_SHAPES: dict[str, dict[str, tuple[tuple[int, ...], tuple[float, ...]]]] = {
+RAHT_SHAPES: Shapes = {
     "raht-best": {
-        LEAD: ((128, 192, 128, 96, PREDICTOR_OUTPUTS), (0.001, 300, 4, EAGER, 1)),
-        FOLLOWER: ((160, 128, 96, PREDICTOR_OUTPUTS), (0.001, 300, 4, EAGER, 1)),
+        LEAD: ((128, 192, 128, 96, batch.OUTPUTS), (0.001, 300, 4, EAGER, 1)),
+        FOLLOWER: ((160, 128, 96, batch.OUTPUTS), (0.001, 300, 4, EAGER, 1)),
         FILTER: ((96, 128, 96, 64, FILTER_OUTPUTS), FROZEN),
     },
     "raht-default": {
-        LEAD: ((128, 96, 64, PREDICTOR_OUTPUTS), (0.001, 300, 4, EAGER, 1)),
-        FOLLOWER: ((128, 64, 64, PREDICTOR_OUTPUTS), (0.001, 300, 4, EAGER, 1)),
+        LEAD: ((128, 96, 64, batch.OUTPUTS), (0.001, 300, 4, EAGER, 1)),
+        FOLLOWER: ((128, 64, 64, batch.OUTPUTS), (0.001, 300, 4, EAGER, 1)),
         FILTER: ((96, 64, 32, FILTER_OUTPUTS), FROZEN),
     },
+}
+FAST_SHAPES: Shapes = {
     "raht-fast": {
-        LEAD: ((64, 32, 32, PREDICTOR_OUTPUTS), (0.001, 300, 4, 500, 8)),
-        FOLLOWER: ((64, 32, PREDICTOR_OUTPUTS), (0.001, 300, 4, 500, 8)),
+        LEAD: ((96, 64, 32, batch.OUTPUTS), (0.0015, 300, 4, 500, 8)),
+        FOLLOWER: ((96, 32, 32, batch.OUTPUTS), (0.0015, 300, 4, 500, 8)),
     },
 }
 
@@ -62,7 +66,7 @@ def symbol_cost(logits: Tensor, lesson: Tensor) -> Tensor:
 def prediction_loss(outputs: Tensor, lesson: Tensor) -> Tensor:
     """The loss whose gradient `prediction.blame_prediction` finds while coding."""
     logits, weights = outputs.tensor_split([symbols.SYMBOL_OUTPUTS], 1)
-    miss = miss_of(weights, lesson, prediction.FIRST_TAP)
+    miss = miss_of(weights, lesson, batch.FIRST_TAP)
     reached = logits[:, : symbols.LIKELY_GROUPS].detach().sigmoid().cumprod(1)
     usual = reached.sum(1) + (symbols.BEYOND_LIKELY - 1) * reached[:, -1]
     spread = 1 + prediction.USUAL_KNEE * usual.square()

@@ -9,7 +9,7 @@ import numpy as np
 from puncta.nn.models import Models
 from puncta.training.examples import Corpus, own_files
 from puncta.training.losses import occupancy_loss, value_loss
-from puncta.training.raht import RAHT_LOSSES, RAHT_SHAPES, Bodies
+from puncta.training.raht import FAST_SHAPES, RAHT_LOSSES, RAHT_SHAPES, Bodies
 from puncta.training.student import Loss, untrained
 from puncta.training.trainer import Course, Draw, Nets
 
@@ -58,6 +58,12 @@ def raht(corpus: Path) -> Recipe:
     return Recipe(untrained_nets(RAHT_SHAPES), RAHT_LOSSES, Bodies(corpus), course)
 
 
+def raht_fast(corpus: Path) -> Recipe:
+    """Apart from the others, because it codes without the filter and so sees other inputs."""
+    course = Course(rounds=8, clouds=80, steps=3000, batch=2048, rate=4e-3)
+    return Recipe(untrained_nets(FAST_SHAPES), RAHT_LOSSES, Bodies(corpus), course)
+
+
 def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
     shipped = Models.for_effort(effort)
     start = {effort: {name: shipped[name] for name in EXACT_LOSSES}}
@@ -65,5 +71,9 @@ def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
     return Recipe(start, EXACT_LOSSES, own_files(folder, reorder), course)
 
 
-RECIPES: dict[str, Callable[[Path], Recipe]] = {"exact": exact, "raht": raht}
+RECIPES: dict[str, Callable[[Path], Recipe]] = {
+    "exact": exact,
+    "raht": raht,
+    "raht-fast": raht_fast,
+}
 """Each makes shipped models from the training corpus."""

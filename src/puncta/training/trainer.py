@@ -126,8 +126,6 @@ class Trainer:
                 if any(run.counts[1] for run in runs):
                     lessons = as_lessons(runs, teacher[name].layers[0].shape[1], self.device)
                     for model, nets in self.students.items():
-                        if name not in nets:
-                            continue
                         loss = nets[name].study(lessons, course.batch, course.rates(self.done))
                         report[f"{model} {name}"] = loss / math.log(2)
                     del lessons

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from puncta.attributes.raht.batch import INPUTS, LESSON_ROWS, OUTPUTS, Nodes, Stage, new_batch
 from puncta.attributes.raht.lessons import samples_for
 from puncta.attributes.raht.level import Predictor, Sweep, Tools, code_level, descend
 from puncta.attributes.raht.neighbours import family_of, neighbours_below, root_neighbours, sweep_of
-from puncta.attributes.raht.prediction import INPUTS, LESSON_ROWS, OUTPUTS, Nodes, Stage, new_batch
 from puncta.attributes.raht.smoothing import (
     FEWEST_STIRRED,
     FILTER_INPUTS,

@@ -7,13 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puncta.attributes.raht.lessons import IMPORTANCE, TRUTH, WEIGHT, keep
-from puncta.attributes.raht.neighbours import AROUND, SLOTS
-from puncta.attributes.raht.prediction import (
+from puncta.attributes.raht.batch import (
     CHANNEL_ROWS,
     DETAIL,
     FLIP,
-    LARGEST,
     MISS,
     RESIDUAL,
     TARGET,
@@ -21,10 +18,15 @@ from puncta.attributes.raht.prediction import (
     Batch,
     Nodes,
     Stage,
-    blame_prediction,
     gather_channels,
     measure_shape,
     pick,
+)
+from puncta.attributes.raht.lessons import IMPORTANCE, TRUTH, WEIGHT, keep
+from puncta.attributes.raht.neighbours import AROUND, SLOTS
+from puncta.attributes.raht.prediction import (
+    LARGEST,
+    blame_prediction,
     predicted_detail,
     show_channel,
     silent_detail,

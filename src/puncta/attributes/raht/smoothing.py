@@ -8,15 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from puncta.attributes.raht.batch import Stage, loudness, pick
 from puncta.attributes.raht.lessons import IMPORTANCE, OWN_ROWS, TRUTH, WEIGHT, keep
 from puncta.attributes.raht.neighbours import AROUND, SLOTS, Family, link_child
-from puncta.attributes.raht.prediction import (
-    Nodes,
-    Stage,
-    loudness,
-    pick,
-    weighted_taps,
-)
+from puncta.attributes.raht.prediction import weighted_taps
 from puncta.attributes.raht.tree import CHANNELS
 from puncta.jit import inline, kernel
 from puncta.nn.functions import flush, rough_log2, squash
@@ -40,8 +35,12 @@ from puncta.stream.range_coder import RangeCoder, code_symbol, new_counters
 
 # Taps: the neighbours' means, the part of each mean that residuals gave, and the other channels'.
 NEWS, CARRIED, FILTER_OUTPUTS = AROUND, AROUND + SLOTS, AROUND + SLOTS + CHANNELS
+CHANGE = WEIGHT  # a lesson's row that only kept samples need otherwise
 FILTER_ROWS = OWN_ROWS + FILTER_OUTPUTS
-SIZES, SIGNALS, SUMMARY, OTHER_SIGNALS, DRIFT, FILTER_INPUTS = 0, 18, 55, 64, 82, 96
+# Inputs. Only the widest net takes the last line, which describes each channel in turn.
+SIZES, SIGNALS, POINTS, PARITIES = 0, 18, 55, 56
+TAPS_SIZE, BUSY, OTHER_BUSY, IS_LATER = range(59, 63)
+OTHER_SIGNALS, CURVES, SLOPES, ENERGIES, FILTER_INPUTS = 64, 82, 85, 88, 96
 GAINS, GAIN_BITS = np.array([0, 0.6, 1, 1.4], np.float32), 2
 FEWEST_STIRRED = 200  # nodes: a level with fewer is not worth the bits of its gains
 
@@ -71,9 +70,9 @@ def softened(tap: Floats) -> Floats:
 
 
 @inline
-def gather_taps(work: Filter, nodes: Nodes, news: np.ndarray, stage: Stage) -> Floats:
+def gather_taps(work: Filter, stage: Stage, news: np.ndarray) -> Floats:
     """Gives the scale from means to steps."""
-    units, around, taps = work.net.units, work.around, work.taps
+    units, around, taps, nodes = work.net.units, work.around, work.taps, stage.nodes
     x, y, z, weight = gather(nodes.places, around, AROUND, SLOTS)
     own = gather(nodes.means, around, AROUND, SLOTS)
     weight = most(weight, 1.0)
@@ -91,9 +90,9 @@ def gather_taps(work: Filter, nodes: Nodes, news: np.ndarray, stage: Stage) -> F
         fresh = gather(news, around, slot, SLOTS)
         for channel in range(CHANNELS):
             put(taps, channel * CARRIED + NEWS + slot, squash(pick(fresh, channel) * scale * 2.0))
-    put(units, SUMMARY, least(rough_log2(weight), 10.0) * 0.25)
+    put(units, POINTS, least(rough_log2(weight), 10.0) * 0.25)
     for axis in range(3):
-        put(units, SUMMARY + 1 + axis, get(work.parities, axis))
+        put(units, PARITIES + axis, get(work.parities, axis))
     return scale
 
 
@@ -119,17 +118,17 @@ def show_channel(work: Filter, activity: tuple[Floats, ...], channel: int) -> Fl
         slope = flush(product / energy) * flip
         put(lesson, OWN_ROWS + CARRIED + other, softened(slope * curve))
         if other == channel:
-            put(units, SUMMARY + 4, loudness(sqrt(energy)))
+            put(units, TAPS_SIZE, loudness(sqrt(energy)))
         if work.net.widths[0] == FILTER_INPUTS:
-            put(units, DRIFT + other, squash(slope * curve))
-            put(units, DRIFT + CHANNELS + other, squash(abs(slope)))
-            put(units, DRIFT + 2 * CHANNELS + other, loudness(sqrt(energy)))
+            put(units, CURVES + other, squash(slope * curve))
+            put(units, SLOPES + other, squash(abs(slope)))
+            put(units, ENERGIES + other, loudness(sqrt(energy)))
             for slot in range(AROUND * (other == partner)):
                 tap = get(taps, other * CARRIED + slot)
                 put(units, OTHER_SIGNALS + slot, where(slope < 0.0, -tap, tap))
-    put(units, SUMMARY + 5, loudness(pick(activity, channel)))
-    put(units, SUMMARY + 6, loudness(pick(activity, partner)))
-    put(units, SUMMARY + 7, np.float32(channel > 0))
+    put(units, BUSY, loudness(pick(activity, channel)))
+    put(units, OTHER_BUSY, loudness(pick(activity, partner)))
+    put(units, IS_LATER, np.float32(channel > 0))
     return flip
 
 
@@ -137,9 +136,8 @@ def show_channel(work: Filter, activity: tuple[Floats, ...], channel: int) -> Fl
 def filter_batch(
     work: Filter, stage: Stage, news: np.ndarray, changes: np.ndarray, lanes: int
 ) -> None:
-    nodes = stage.nodes
-    net, lesson, around = work.net, work.lesson, work.around
-    scale, present = gather_taps(work, nodes, news, stage), lane_numbers() < lanes
+    net, lesson, around, nodes = work.net, work.lesson, work.around, stage.nodes
+    scale, present = gather_taps(work, stage, news), lane_numbers() < lanes
     activity = gather(nodes.activity, around, AROUND, SLOTS)
     for channel in range(len(stage.per_step)):
         flip = show_channel(work, activity, channel)
@@ -155,9 +153,9 @@ def filter_batch(
         if len(work.samples.batches):
             put(lesson, IMPORTANCE, present * least(scale, 8.0) * (0.05 if channel else 0.125))
             keep(work.samples, net, lesson)
-        put(lesson, WEIGHT, flush(change * flip / scale))
+        put(lesson, CHANGE, flush(change * flip / scale))
         for lane in range(lanes):
-            changes[around[lane, AROUND], channel] = lesson[WEIGHT, lane]
+            changes[around[lane, AROUND], channel] = lesson[CHANGE, lane]
 
 
 @kernel
@@ -184,11 +182,10 @@ def smooth(
             lanes = 0
     work.around[:] = 0
     for channel in range(channels):
-        best = work.fits[channel, 0] / (work.fits[channel, 1] + 1e-9)
-        choice = np.int64(best > 0.3) + np.int64(best > 0.8) + np.int64(best > 1.2)
-        choice = code_symbol(coder, work.counters, 0, GAIN_BITS, choice)
-        work.fits[channel, 0] = GAINS[choice]
-    for turn in range(2 * len(stirred)):
-        child = links.children[stirred[turn >> 1], turn & 1]
-        for channel in range(channels):
-            nodes.means[child, channel] += work.fits[channel, 0] * changes[child, channel]
+        best, choice = work.fits[channel, 0] / (work.fits[channel, 1] + 1e-9), 0
+        while choice + 1 < len(GAINS) and 2 * best > GAINS[choice] + GAINS[choice + 1]:
+            choice += 1
+        gain = GAINS[code_symbol(coder, work.counters, 0, GAIN_BITS, choice)]
+        for turn in range(2 * len(stirred)):
+            child = links.children[stirred[turn >> 1], turn & 1]
+            nodes.means[child, channel] += np.float64(gain) * changes[child, channel]
