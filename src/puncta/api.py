@@ -4,10 +4,11 @@ import gzip
 import io
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
 
 from puncta import formats
 from puncta.cloud import Cloud
@@ -24,6 +25,11 @@ from puncta.codec.sources import CloudSource, FileSource, require_regular_file
 from puncta.errors import FormatError, SettingsError, StreamError
 from puncta.formats.source import StrPath, is_gzipped
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from puncta.codec.field import StreamField
+
 GZIP_LEVEL = 6
 
 Data = bytes | bytearray | memoryview
@@ -39,6 +45,45 @@ class Summary:
     target_bytes: int
     seconds: float
     info: Info
+
+
+class Opened:
+    """A stream that is open for queries, until `close` or the end of a `with`."""
+
+    def __init__(self, source: StrPath | Data, threads: int | None) -> None:
+        with ExitStack() as stack:
+            self._workers = stack.enter_context(Pipeline(threads)).workers
+            self._stream = stack.enter_context(_opened(source))
+            self.info = describe(self._stream)
+            self._stack = stack.pop_all()
+
+    @cached_property
+    def functions(self) -> "StreamField":
+        from puncta.codec.field import StreamField  # loads Numba, which takes 0.4 s
+
+        return StreamField(self._stream, self._workers)
+
+    def field(self, positions: "ArrayLike", view: "ArrayLike | None" = None) -> Cloud:
+        """A cloud with the attributes that LVAC coded, at any n x 3 positions.
+
+        With a `view`, one direction or one for each position, splats also get the red, green and
+        blue that are seen looking that way.
+        """
+        return self.functions.cloud_at(positions, view)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def open(source: StrPath | Data, *, threads: int | None = None) -> Opened:
+    """Open a .pnc file, or a stream's bytes, without decoding it yet."""
+    return Opened(source, threads)
 
 
 def encode(cloud: Cloud, **settings: Any) -> bytes:
@@ -63,8 +108,7 @@ def read(path: StrPath, *, fields: FieldNames | None = None, threads: int | None
         return _decode(path, fields, threads)
     cloud = formats.read(path)
     with blaming(path, SettingsError):
-        kept = with_fields(cloud.records.dtype, parse_fields(fields))
-    return Cloud.from_records(narrow(cloud.records, kept), cloud.layout, cloud.tail)
+        return _with_only(cloud, fields)
 
 
 def write(
@@ -78,11 +122,7 @@ def write(
         return
     if settings:
         raise SettingsError(f"{path}: only a {STREAM_SUFFIX} file takes {', '.join(settings)}")
-    format, layout, records = formats.format_of(path), cloud.layout, cloud.records
-    with _new_cloud_file(path, force) as file:
-        formats.write(
-            file, format, layout, records.dtype, len(cloud), [records], [cloud.tail], allow_loss
-        )
+    _write_cloud(path, cloud, force, allow_loss)
 
 
 def encode_file(
@@ -111,13 +151,25 @@ def decode_file(
     target: StrPath | None = None,
     *,
     fields: FieldNames | None = None,
+    onto: StrPath | None = None,
     allow_loss: bool = False,
     threads: int | None = None,
     force: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
-    """Decompress a file tile by tile, into the format of `target` or the one that it came from."""
+    """Decompress a file tile by tile, into the format of `target` or the one that it came from.
+
+    With `onto`, the points are that file's, and an LVAC stream gives them their attributes.
+    """
     start, source = time.perf_counter(), Path(source)
+    if onto is not None:
+        cloud = read(onto, threads=threads)
+        suffix = f".{cloud.layout.format}" if cloud.layout else ".ply"
+        target = output_name(source, None if target is None else Path(target), suffix)
+        with open(source, threads=threads) as opened, blaming(source, SettingsError, StreamError):
+            cloud = _with_only(opened.functions.painted(cloud), fields)
+        _write_cloud(target, cloud, force, allow_loss, source, Path(onto))
+        return _summary(source, target, start, opened.info)
     with Pipeline(threads, progress) as pipeline, _opened(source) as stream:
         described = describe(stream)
         target = output_name(source, None if target is None else Path(target), stream.suffix)
@@ -155,6 +207,19 @@ def _cloud_source(cloud: Cloud) -> CloudSource:
     if not isinstance(cloud, Cloud):
         raise TypeError(f"expected a Cloud, such as puncta.Cloud(xyz), not {type(cloud).__name__}")
     return CloudSource(cloud)
+
+
+def _with_only(cloud: Cloud, fields: FieldNames | None) -> Cloud:
+    kept = with_fields(cloud.records.dtype, parse_fields(fields))
+    return Cloud.from_records(narrow(cloud.records, kept), cloud.layout, cloud.tail)
+
+
+def _write_cloud(path: Path, cloud: Cloud, force: bool, allow_loss: bool, *inputs: Path) -> None:
+    format, layout, records = formats.format_of(path), cloud.layout, cloud.records
+    with _new_cloud_file(path, force, *inputs) as file:
+        formats.write(
+            file, format, layout, records.dtype, len(cloud), [records], [cloud.tail], allow_loss
+        )
 
 
 def _decode(source: StrPath | Data, fields: FieldNames | None, threads: int | None) -> Cloud:

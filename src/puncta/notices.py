@@ -1,6 +1,7 @@
-"""Lets a program tell its user why the first run is slow, without importing Numba to ask."""
+"""Lets a program tell its user why a run is slow, without importing Numba or torch to ask."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 waiting: list[Callable[[], object]] = []
 
@@ -19,6 +20,15 @@ Watcher = Callable[[str, int, int], object]
 """Is told a long task's name, its steps so far, and their total."""
 
 watching: list[Watcher] = []
+
+
+@contextmanager
+def watched(watcher: Watcher) -> Iterator[None]:
+    watching.append(watcher)
+    try:
+        yield
+    finally:
+        watching.remove(watcher)
 
 
 def announce_progress(task: str, done: int, total: int) -> None:

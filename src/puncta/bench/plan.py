@@ -46,7 +46,7 @@ class Plan:
         _check_names("case", self.cases, tuple(Case))
         _check_names("codec", self.codecs or (), tuple(MODULES_OF_CODEC))
         _check_names("effort", self.efforts, EFFORTS)
-        _check_names("attribute codec", self.attribute_codecs, ATTRIBUTE_CODECS)
+        _check_names("attribute codec", self.attribute_codecs, (*ATTRIBUTE_CODECS, "lvac"))
         check_threads(self.threads)
         if self.repeats < 1:
             raise SettingsError(f"repeats must be at least 1, not {self.repeats}")

@@ -35,6 +35,12 @@ def bench(
     peers: Annotated[Path | None, _file("Take the rivals' results from this TSV.")] = None,
     tsv: Annotated[Path | None, _file("Write the results as TSV.")] = None,
     plot: Annotated[Path | None, _file("Draw the lossy curves, as .png, .svg or .pdf.")] = None,
+    lvac: Annotated[
+        str | None, _names("Rerun these of the LVAC paper's experiments, or all.")
+    ] = None,
+    own_settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="For the fits of --lvac.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Measure real round trips, beside the rivals that are installed."""
@@ -55,11 +61,19 @@ def bench(
         peers=None if peers is None else tuple(read_tsv(peers)),
     )
     if plot:
-        if Case.LOSSY not in plan.cases:
+        if Case.LOSSY not in plan.cases and not lvac:
             raise SettingsError("--plot draws rate-distortion curves, and so needs --lossy")
         curves.check_drawable(plot)
     for target in filter(None, (tsv, plot)):
         check_target(target, force=force, inputs=[peers] if peers else [])
+    if lvac:
+        from puncta.cli.bench_lvac import rerun_paper
+
+        sweep = plan.qualities if qualities else None, own_settings or (), threads
+        rerun_paper(folder, lvac, sweep, (tsv, plot), force)
+        return
+    if own_settings:
+        raise SettingsError("--set is for the fits of --lvac")
     if missing := plan.missing_rivals():
         terminal.warn(f"not installed, and so left out: {', '.join(missing)}")
 

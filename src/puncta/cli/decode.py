@@ -23,6 +23,10 @@ def decode(
         ),
     ] = None,
     fields: Fields = None,
+    onto: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Give this cloud or mesh the attributes of an LVAC stream."),
+    ] = None,
     allow_loss: Annotated[
         bool, Option("--allow-loss", help="Drop what the output's format cannot hold.")
     ] = False,
@@ -35,6 +39,7 @@ def decode(
             source,
             output_path(output),
             fields=fields,
+            onto=onto,
             allow_loss=allow_loss,
             threads=threads,
             force=force,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from puncta import notices
 from puncta.errors import PunctaError
 
 if TYPE_CHECKING:
@@ -80,5 +81,13 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(printable(label), total=None)
-        # Until a first tile is done there is nothing to measure, and the bar pulses.
-        yield lambda done, total: bar.update(task, completed=done, total=total if done else None)
+        fit = bar.add_task("", visible=False)
+
+        def show_fit(name: str, done: int, total: int) -> None:
+            bar.update(fit, description=name, completed=done, total=total, visible=True)
+
+        with notices.watched(show_fit):
+            # Until a first tile is done there is nothing to measure, and the bar pulses.
+            yield lambda done, total: bar.update(
+                task, completed=done, total=total if done else None
+            )

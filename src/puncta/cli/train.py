@@ -32,17 +32,31 @@ def train(
     force: Force = False,
 ) -> None:
     """Fine-tune a model for --model on your own files. Run it again to resume."""
+    from puncta.attributes.lvac.coder import MODEL as LVAC
     from puncta.codec.output import check_target, new_file
     from puncta.codec.settings import Settings
     from puncta.nn.models import Model
 
     Settings.parse(effort=effort, threads=threads)
     try:
-        from puncta.training import recipes
+        from puncta.training import lvac, recipes
         from puncta.training.trainer import Trainer
     except ModuleNotFoundError as error:
         raise PunctaError(f"training needs {error.name}: install puncta's `train` extra") from None
 
+    if recipe == LVAC:
+        output_path(output, is_folder=True)
+        target, finished = Path(output, f"{recipe}.safetensors"), {}
+        check_target(target, force=force)
+        for name, net in lvac.lvac_nets(
+            folder, clouds or lvac.CLOUDS, steps or lvac.STEPS, threads
+        ):
+            finished[name] = net
+            terminal.say(f"trained {name}")
+        with new_file(target, force=force) as file:
+            file.write(Model.of(finished).data)
+        terminal.say(f"wrote {target}")
+        return
     if recipe is None:
         plan = recipes.fine_tuning(folder, effort, reorder)
         targets, checkpoint = [Path(output)], Path(f"{output}.checkpoint")
@@ -52,7 +66,8 @@ def train(
         targets = [Path(output, f"{model}.safetensors") for model in plan.start]
         checkpoint = Path(output, f"{recipe}.checkpoint")
     else:
-        raise SettingsError(f"--recipe is one of {', '.join(recipes.RECIPES)}, not {recipe!r}")
+        known = ", ".join([*recipes.RECIPES, LVAC])
+        raise SettingsError(f"--recipe is one of {known}, not {recipe!r}")
     for target in targets:
         check_target(target, force=force)
 

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from functools import cached_property
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import zstandard
@@ -28,6 +28,10 @@ from puncta.stream.container import (
     hash_records,
 )
 from puncta.stream.wire import damaged
+from puncta.workers import Workers
+
+if TYPE_CHECKING:
+    from puncta.attributes.lvac.chunks import GroupField
 
 Fields = tuple[str, ...] | None
 
@@ -44,17 +48,8 @@ class TiledStream:
             raise damaged("the tiles do not fit the header")
 
     def runs(self, pipeline: Pipeline) -> Iterator[np.ndarray]:
-        from puncta.codec.tile import decode_tile  # loads Numba, which takes 0.4 s
-
-        models = self._models()
-
         def decode(numbered: tuple[int, Tile]) -> np.ndarray:
-            number, tile = numbered
-            self.check_fields(number, [chunk.fields for chunk in tile.chunks])
-            records = decode_tile([*tile.chunks], self.dtype, tile.count, models, pipeline.workers)
-            if hash_records(records) != tile.content_hash:
-                raise damaged(f"tile {number} decodes to the wrong content")
-            return records
+            return self.decode(*numbered, pipeline.workers)[0]
 
         entries = self.container.index.tiles
         tiles = enumerate(map(self.container.tile, range(len(entries))))
@@ -62,6 +57,19 @@ class TiledStream:
         for entry, records in zip(entries, pipeline.drive(decode, tiles), strict=True):
             pipeline.progress(entry.first + entry.count, self.count)
             yield records
+
+    def decode(
+        self, number: int, tile: Tile, workers: Workers
+    ) -> tuple[np.ndarray, "list[GroupField]"]:
+        from puncta.codec.tile import decode_functions  # loads Numba, which takes 0.4 s
+
+        self.check_fields(number, [chunk.fields for chunk in tile.chunks])
+        records, fields = decode_functions(
+            [*tile.chunks], self.dtype, tile.count, self._models, workers
+        )
+        if hash_records(records) != tile.content_hash:
+            raise damaged(f"tile {number} decodes to the wrong content")
+        return records, fields
 
     def tail(self) -> Iterator[bytes]:
         return read_tail(self.container)
@@ -72,6 +80,7 @@ class TiledStream:
             if len(set(fields)) < len(fields) or max(fields, default=0) >= known:
                 raise damaged(f"a chunk of tile {number} names impossible fields")
 
+    @cached_property
     def _models(self) -> Models:
         try:
             own = [Model.parse(self.header.own_model)] if self.header.own_model else []

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from puncta.attributes.lvac.choices import Choices
 from puncta.attributes.options import Options, number_in
 from puncta.errors import SettingsError
 from puncta.nn.models import Model
@@ -70,6 +71,8 @@ class Settings:
         return self.attribute_quality is not None or self.bpp is not None
 
     def attribute_options(self) -> Options:
+        if self.attribute_codec == "lvac":
+            return Choices.of(self.set, self.effort)
         return Options.parse(self.attribute_codec, self.set, self.effort)
 
     @classmethod

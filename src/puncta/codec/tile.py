@@ -7,6 +7,8 @@ from functools import cache
 import numpy as np
 
 from puncta.attributes import lossy
+from puncta.attributes.lvac.choices import Choices
+from puncta.attributes.lvac.chunks import GroupField, decode_fields, field_encoders
 from puncta.attributes.options import Options
 from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
 from puncta.codec.positions import encode_positions, position_columns, position_numbers
@@ -54,7 +56,12 @@ class TileEncoder:
         elif settings.lossy:
             records = opaque(records).copy().view(records.dtype)  # to take the decoded values
         columns, options = position_columns(records), settings.lossy
-        self.groups = lossy.group_encoders(records, columns, options, workers) if options else []
+        if isinstance(options, Choices):
+            self.groups = field_encoders(records, columns, options, workers)
+        else:
+            self.groups = (
+                lossy.group_encoders(records, columns, options, workers) if options else []
+            )
         taken = {field for encoder in self.groups for field in encoder.group.fields}
         exact = dict.fromkeys(f for f in attribute_order(records.dtype) if f not in taken)
         slabs = Slab.cut(len(records), columns, positions.uses_octree) if exact else []
@@ -84,12 +91,18 @@ def encode_tile(
 def decode_tile(
     chunks: Sequence[Chunk], dtype: np.dtype, count: int, models: Models, workers: Workers
 ) -> np.ndarray:
+    return decode_functions(chunks, dtype, count, models, workers)[0]
+
+
+def decode_functions(
+    chunks: Sequence[Chunk], dtype: np.dtype, count: int, models: Models, workers: Workers
+) -> tuple[np.ndarray, list[GroupField]]:
+    """The records, and the functions of space behind any fields that LVAC coded."""
     if [(chunk.coder, len(chunk.fields)) for chunk in chunks] == [
         (Coder.ZSTD, len(names_of(dtype)))
     ]:
-        return np.frombuffer(
-            bytearray(zstd.unpack(chunks[0].payload, count * dtype.itemsize)), dtype
-        )
+        data = bytearray(zstd.unpack(chunks[0].payload, count * dtype.itemsize))
+        return np.frombuffer(data, dtype), []
     records = np.zeros(count, dtype)
     positions, numbers = position_columns(records), position_numbers(dtype)
     single = {chunk.coder: chunk for chunk in chunks}
@@ -104,4 +117,4 @@ def decode_tile(
         slabs = Slab.cut(count, positions, bool(octree))
         decode_field_chunks(chunks, Coder.VALUES, records, slabs, models, workers)
     lossy.decode_chunks(chunks, records, positions, models, workers)
-    return records
+    return records, decode_fields(chunks, records, positions, models, workers)

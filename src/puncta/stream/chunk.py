@@ -14,6 +14,7 @@ class Coder(IntEnum):
     ZSTD = 4
     RAHT = 5
     RAHT_RLGR = 6
+    LVAC = 7
 
     @property
     def label(self) -> str:

@@ -1,0 +1,1 @@
+"""Learned volumetric attribute compression (LVAC): attributes as a compressed function of space."""

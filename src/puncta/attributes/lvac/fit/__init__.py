@@ -1,0 +1,1 @@
+"""Fitting by gradient descent. Only these modules use torch, and decoding needs none of them."""

@@ -1,0 +1,132 @@
+"""A stream's LVAC fields as functions of space, across all of its tiles."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from puncta.attributes.cells import FARTHEST
+from puncta.attributes.lvac.blocks import VOXEL_LEVEL
+from puncta.attributes.lvac.chunks import GroupField
+from puncta.attributes.lvac.harmonics import seen_colours
+from puncta.cloud import AXES, Cloud, position_fields
+from puncta.codec.decoder import Stream, TiledStream
+from puncta.codec.positions import position_columns
+from puncta.codec.records import names_of, narrow, opaque, with_fields
+from puncta.errors import SettingsError
+from puncta.stream.chunk import Coder
+from puncta.workers import Workers
+
+HELD_TILES = 8
+
+
+class TileField(NamedTuple):
+    lowest: np.ndarray  # the corner that its functions measure from
+    groups: list[GroupField]
+    blank: np.ndarray  # a record that is opaque, where colour has an alpha
+
+    @np.errstate(all="ignore")
+    def offsets(self, positions: np.ndarray) -> np.ndarray:
+        """As in a tile, a coordinate such as NaN counts as the lowest."""
+        offsets = positions - self.lowest
+        if not -FARTHEST < positions.min(initial=0) <= positions.max(initial=0) < FARTHEST:
+            offsets[~(np.abs(positions) < FARTHEST)] = 0
+        return offsets
+
+    def distances(self, positions: np.ndarray) -> np.ndarray:
+        """Squared, to about the nearest of its points."""
+        return self.groups[0].field.pyramid[VOXEL_LEVEL].distances(self.offsets(positions))
+
+    def records_at(self, positions: np.ndarray, workers: Workers) -> np.ndarray:
+        records = opaque(self.blank).repeat(len(positions)).view(self.blank.dtype)
+        offsets = self.offsets(positions)
+        for group in self.groups:
+            group.fill(records, offsets, workers)
+        return records
+
+
+class StreamField:
+    """Decodes a tile when a query first needs it. Each position is answered by its nearest tile."""
+
+    def __init__(self, stream: Stream, workers: Workers) -> None:
+        tiles = stream.container.index.tiles if isinstance(stream, TiledStream) else ()
+        entries = stream.container.chunk_entries(0) if tiles else []
+        fields = [entry.fields for entry in entries if entry.coder is Coder.LVAC]
+        if not (isinstance(stream, TiledStream) and fields and position_fields(stream.dtype)):
+            raise SettingsError("it holds no function of space: encode with --attribute-codec lvac")
+        stream.check_fields(0, fields)
+        names = [names_of(stream.dtype)[field] for group in fields for field in group]
+        self.stream, self.workers, self.dtype = stream, workers, with_fields(stream.dtype, names)
+        self.boxes = [
+            np.reshape(tile.box or [-np.inf] * 3 + [np.inf] * 3, (2, 3)) for tile in tiles
+        ]
+        self.tile = lru_cache(HELD_TILES)(self._decode)
+
+    def _decode(self, number: int) -> TileField:
+        records, groups = self.stream.decode(
+            number, self.stream.container.tile(number), self.workers
+        )
+        if not groups:
+            raise SettingsError(f"tile {number} holds no function of space")
+        blank = np.zeros(1, records.dtype)
+        for group in (each.group for each in groups):
+            for alpha, own in zip(group.columns(blank)[1], group.columns(records)[1], strict=True):
+                alpha[:] = own.max()
+        with np.errstate(all="ignore"):
+            columns = [column.astype(np.float64) for column in position_columns(records)]
+        lowest = [axis.min(where=np.abs(axis) < FARTHEST, initial=FARTHEST) for axis in columns]
+        return TileField(np.array(lowest), groups, blank)
+
+    @np.errstate(all="ignore")
+    def _owners(self, positions: np.ndarray) -> np.ndarray:
+        owners, least = np.zeros(len(positions), np.int64), np.full(len(positions), np.inf)
+        # Tiles whose boxes hold a position go first, and then few others can be any nearer.
+        for is_inside in (True, False):
+            for number, (low, high) in enumerate(self.boxes):
+                x, y, z = np.square(positions - positions.clip(low, high)).T
+                rows = np.flatnonzero(((x + y + z == 0) == is_inside) & (x + y + z < least))
+                if len(rows):
+                    distances = self.tile(number).distances(positions[rows])
+                    nearer = distances < least[rows]
+                    owners[rows[nearer]], least[rows[nearer]] = number, distances[nearer]
+        return owners
+
+    def records_at(self, positions: np.ndarray) -> np.ndarray:
+        """The fields that LVAC coded."""
+        with np.errstate(all="ignore"):
+            positions = np.ascontiguousarray(positions, np.float64)
+        if len(self.boxes) == 1:
+            return narrow(self.tile(0).records_at(positions, self.workers), self.dtype)
+        owners, records = self._owners(positions), np.empty(len(positions), self.dtype)
+        for number in np.unique(owners).tolist():
+            rows = np.flatnonzero(owners == number)
+            found = self.tile(number).records_at(positions[rows], self.workers)
+            opaque(records)[rows] = opaque(narrow(found, self.dtype))
+        return records
+
+    def cloud_at(self, positions: ArrayLike, view: ArrayLike | None = None) -> Cloud:
+        given = Cloud(positions).positions
+        records = self.records_at(given)
+        fields = {name: records[name] for name in names_of(self.dtype) if name not in AXES}
+        if view is not None:
+            try:
+                directions = np.broadcast_to(np.asarray(view, np.float64), given.shape)
+            except (TypeError, ValueError):
+                raise SettingsError(
+                    "view must be one direction, or one for each position"
+                ) from None
+            fields |= seen_colours(records, directions)
+        return Cloud(given, **fields)
+
+    def painted(self, cloud: Cloud) -> Cloud:
+        """The cloud with these fields added, or in place of its own of the same names."""
+        found, own = self.records_at(cloud.positions), cloud.records
+        columns = {
+            name: records[name] for records in (own, found) for name in names_of(records.dtype)
+        }
+        kinds = [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
+        records = np.empty(len(cloud), kinds)
+        for name, column in columns.items():
+            records[name] = column
+        return Cloud.from_records(records, cloud.layout, cloud.tail)
