@@ -97,7 +97,7 @@ def test_force_replaces_the_output(cli, scan):
         ("encode junk.ply.gz", "junk.ply.gz: "),
         ("encode scan.pnc", "scan.pnc: unknown format"),
         ("encode scan.ply", "scan.pnc: already exists"),
-        ("encode scan.ply -o scan.ply --force", "would replace an input"),
+        ("encode scan.ply -o scan.ply --force", "would pass for ply"),
         ("encode scan.ply -o nowhere/new.pnc", "no folder"),
         ("encode scan.ply -o new.pnc --fields x,purple", "scan.ply: there is no field 'purple'"),
         ("encode scan.ply -o new.pnc --model junk.ply", "junk.ply: not a puncta model"),
@@ -181,3 +181,26 @@ def test_the_demo_runs(cli, folder, monkeypatch):
     assert status == 0
     assert re.search(r"zstd -19 .*\npuncta, fast .*\npuncta, default .*", out)
     assert not files()
+
+
+def test_the_input_is_not_replaced_through_a_link(scan, cli):
+    Path("link.pnc").symlink_to(scan)
+    outcome = cli("encode", scan, "-o", "link.pnc", "--force")
+    assert outcome.status == 1
+    assert "would replace an input" in outcome.err
+
+
+def test_a_model_that_would_go_unused_is_refused(scan, cli):
+    outcome = cli(
+        "encode", scan, "--model", Path(puncta.__file__).parent / "models/raht-fast.safetensors"
+    )
+    assert outcome.status == 1
+    assert "none of the model's nets" in outcome.err
+
+
+def test_positions_can_be_asked_for_in_lower_case(folder, hill, cli):
+    records = hill.records.copy()
+    records.dtype.names = "X", "Y", "Z", "red", "green", "blue"
+    puncta.write("a.ply", puncta.Cloud.from_records(records))
+    assert cli("encode", "a.ply", "--fields", "x,y,z").status == 0
+    assert puncta.read("a.pnc").fields == ("X", "Y", "Z")

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 import puncta
 from puncta import Cloud
-from puncta.geometry.order import pack_hops, unpack_hops
+from puncta.geometry import order
 from puncta.nn.lanes import LANES
 from puncta.values.contexts import places_of, through_space
 from puncta.values.morton import morton_codes, stable_order
@@ -46,8 +46,8 @@ def test_a_smooth_surface_is_cheap(coded, effort):
 def test_sorted_and_morton_orders_cost_one_byte(coded, axes, morton):
     cells = np.repeat(clouds.ball(16).positions.astype("i4") + np.array([37, 5, 200]), 2, 0)
     keys = cells.T[list(axes)]
-    order = np.argsort(morton_codes(keys), kind="stable") if morton else np.lexsort(keys[::-1])
-    info, _ = coded(Cloud(cells[order], row=np.arange(len(cells))))
+    rows = np.argsort(morton_codes(keys), kind="stable") if morton else np.lexsort(keys[::-1])
+    info, _ = coded(Cloud(cells[rows], row=np.arange(len(cells))))
     assert info.order_bytes == 1
 
 
@@ -60,7 +60,8 @@ def test_a_shuffle_costs_under_log2_of_the_points(coded):
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 31, 32, 33, 1000])
 def test_hops_give_back_any_order(count):
     for traversal in np.random.default_rng(count).permutation(count), np.arange(count)[::-1].copy():
-        assert np.array_equal(traversal[unpack_hops(pack_hops(traversal), count)], np.arange(count))
+        payload = order.pack(order.Rule(order.UNNAMED, False), traversal, [], [])
+        assert np.array_equal(traversal[order.unpack(payload, count)[1]], np.arange(count))
 
 
 def test_a_depth_view_is_coded_by_its_pixels(coded):
@@ -85,12 +86,22 @@ def test_a_field_that_only_repeats_goes_to_zstd_and_others_still_decode(coded):
     assert bits["pattern"] < 0.6
 
 
-def test_one_far_point_does_not_spoil_the_rest(coded):
-    positions = clouds.ball().positions
-    red = clouds.ball()["red"]
-    plain = coded(Cloud(positions, red=red))[0].bytes
-    positions[-1] = 1e9
-    assert coded(Cloud(positions, red=red))[0].bytes < plain + 200
+@pytest.mark.parametrize(
+    ("dtype", "odd"),
+    [("f4", 1e9), ("f4", 20.5), ("f8", np.nan), ("i4", 2**31 - 1), ("i8", -(2**62))],
+)
+def test_one_odd_point_does_not_spoil_the_rest(coded, dtype, odd):
+    ball = clouds.ball()
+    positions = ball.positions.astype(dtype)
+    plain = coded(Cloud(positions, red=ball["red"]))[0].bytes
+    positions[7000, 0] = odd
+    assert coded(Cloud(positions, red=ball["red"]))[0].bytes < plain + 300
+
+
+def test_a_grid_is_found_through_the_rounding_of_text(coded):
+    cells = clouds.ball().positions.astype("f8")
+    plain = coded(Cloud(cells))[0].bytes
+    assert coded(Cloud((cells * 0.00179523).round(6).astype("f4")))[0].bytes < plain + 700
 
 
 @pytest.mark.parametrize("spread", [1, 1e-12, 1e25])
@@ -121,3 +132,12 @@ def test_a_cloud_from_no_file_is_not_much_worse_than_zstd(settings):
     decoded = puncta.decode(data)
     assert np.abs(decoded.positions - cloud.positions).max() <= settings.get("precision", 0) / 2
     assert len(data) < len(zstandard.compress(decoded.records.tobytes(), 19)) + 250
+
+
+@pytest.mark.parametrize("width", [3, 6])
+def test_distant_repeats_do_not_lose_to_zstd(folder, width):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(20_000, width)).astype("f4")[rng.integers(0, 20_000, 120_000)]
+    puncta.write("a.ply", Cloud(rows[:, :3], **dict(zip("abc", rows.T[3:], strict=False))))
+    limit = len(zstandard.compress((folder / "a.ply").read_bytes(), 19)) + 100
+    assert puncta.encode_file("a.ply", effort="fast").info.bytes <= limit

@@ -11,9 +11,9 @@ import puncta
 ROWS = np.random.default_rng(0).normal(size=(400, 3)) * [1, 1e3, 1e-4]
 
 
-def write(rows):
+def write(rows, declared="double"):
     head = f"ply\nformat ascii 1.0\nelement vertex {len(rows)}\n"
-    head += "".join(f"property double {axis}\n" for axis in "xyz") + "end_header\n"
+    head += "".join(f"property {declared} {axis}\n" for axis in "xyz") + "end_header\n"
     Path("a.ply").write_text(head + "".join(" ".join(row) + "\n" for row in rows))
 
 
@@ -30,8 +30,11 @@ def round_trip():
 
 @pytest.mark.parametrize("style", ["", ".17g", ".18e", ".20f", ".16g"])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_floats_printed_in_one_style_are_coded_as_floats(folder, style, dtype):
-    write([[format(value, style) for value in row] for row in ROWS.astype(dtype).tolist()])
+@pytest.mark.parametrize("declared", ["float", "double"])
+@pytest.mark.parametrize("places", [3, 30])
+def test_floats_printed_in_one_style_are_coded_as_floats(folder, style, dtype, declared, places):
+    rows = ROWS.round(places).astype(dtype).tolist()
+    write([[format(value, style) for value in row] for row in rows], declared)
     assert round_trip().tiles == 1
 
 
@@ -43,3 +46,33 @@ def test_digits_that_no_float_holds_come_back(folder):
     with pytest.raises(puncta.SettingsError, match="'y' has more digits"):
         puncta.encode_file("a.ply", "c.pnc", fields=["x", "y"])
     assert puncta.encode_file("a.ply", "c.pnc", precision=0.5).info.points == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("declared", "words"),
+    [
+        ("uint64", ["1700000000123456789", "1e3"]),
+        ("int", ["1.00000000000000000001", "2"]),
+        ("double", ["1e400", "1e-400"]),
+        ("double", ["1700000000123456789", "0.5"]),
+    ],
+)
+def test_odd_words_come_back(folder, declared, words):
+    rows = np.random.default_rng(1).integers(0, 999, (600, 3)).astype(str).tolist()
+    rows[5][0], rows[300][0] = words
+    write(rows, declared)
+    round_trip()
+
+
+def test_a_style_may_show_only_in_a_later_block(folder):
+    rows = np.random.default_rng(2).random((30_000, 3))
+    rows[:15_000, 2] = 0
+    write([[format(value, ".18e") for value in row] for row in rows.tolist()])
+    assert round_trip().tiles == 1
+
+
+def test_verifying_reads_what_is_printed(folder, monkeypatch):
+    write([[format(value, ".18e") for value in row] for row in ROWS.tolist()])
+    monkeypatch.setattr("puncta.formats.text.LONG_STYLES", ())
+    with pytest.raises(puncta.StreamError, match="as it is printed"):
+        puncta.encode_file("a.ply", "a.pnc", verify=True)

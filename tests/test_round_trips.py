@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import puncta
 from puncta.codec.records import run_size
-from puncta.nn.models import Model, Weights
+from puncta.nn.models import Model, Models
 
 NUMBERS = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
 SPECIAL_FLOATS = [np.nan, -np.nan, np.inf, -np.inf, -0.0, 0.0]
@@ -155,7 +155,7 @@ def test_tiles_are_even_and_bounded():
 
 
 def test_an_own_model_travels_in_the_stream(hill, folder):
-    model = Model.of({"spare": Weights((np.ones((4, 4)),), np.zeros(2))})
+    model = Model.of({"space": Models.for_effort("fast")["space"]})
     (folder / "own.safetensors").write_bytes(model.data)
     data = puncta.encode(hill, model="own.safetensors")
     (folder / "own.safetensors").unlink()

@@ -1,6 +1,7 @@
 """`puncta encode`."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ import puncta
 from puncta.cli import terminal
 from puncta.cli.options import Effort, Fields, Force, Threads, output_path
 from puncta.codec.names import STREAM_SUFFIX, is_stream, output_name
-from puncta.errors import SettingsError
+from puncta.errors import FormatError, SettingsError
 
 NOTABLE_ORDER_SHARE = 0.05
 
@@ -40,7 +41,7 @@ def encode(
         float | None, Option(metavar="R", help="Bits a point for the whole file, at most.")
     ] = None,
     attribute_codec: Annotated[
-        str, Option(metavar="auto|raht|raht-rlgr", help="The lossy coder.")
+        str, Option(metavar="auto|raht|raht-rlgr|lvac", help="The lossy coder.")
     ] = "auto",
     own_settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of that coder.")
@@ -92,9 +93,15 @@ def encode(
 
 def _targets(inputs: list[Path], output: str | None) -> dict[Path, Path]:
     """Each output, and the input that it is made from."""
+    from puncta import formats
+
     several = len(inputs) > 1
     if several and output and is_stream(Path(output)) and not Path(output).is_dir():
         raise SettingsError(f"{output}: a stream holds one input; name a folder for several")
+    if output and not several and not Path(output).is_dir():
+        with suppress(FormatError):
+            name = formats.format_of(Path(output))
+            raise SettingsError(f"{output}: a stream under that name would pass for {name}")
     destination = output_path(output, is_folder=several)
     sources: dict[Path, Path] = {}
     claimed: dict[str, Path] = {}
@@ -109,6 +116,7 @@ def _targets(inputs: list[Path], output: str | None) -> dict[Path, Path]:
 
 def order_hint(info: "puncta.Info") -> str:
     share = info.order_bytes / info.bytes
-    if share <= NOTABLE_ORDER_SHARE or info.organised:
+    # Renumbered faces can grow by more than the order took.
+    if share <= NOTABLE_ORDER_SHARE or info.organised or info.tail_bytes > info.order_bytes / 4:
         return ""
     return f"; --reorder would save {terminal.size(info.order_bytes)} ({share:.0%})"

@@ -1,13 +1,15 @@
 """Checks that a stream gives back its source, less only the loss that the stream records."""
 
 import io
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, cast
 
 import numpy as np
 
 from puncta import formats
-from puncta.codec.decoder import Stream
+from puncta.codec.decoder import Stream, WholeFileStream
 from puncta.codec.pipeline import Pipeline
 from puncta.codec.records import drain, names_of, opaque
 from puncta.codec.sources import CloudSource, Source
@@ -22,8 +24,11 @@ def compare(stream: Stream, source: Source, pipeline: Pipeline) -> None:
     with source.open_reader() as reader:
         comparison = Comparison(stream, reader)
         runs, tail = comparison.runs(pipeline), comparison.tail()
-        if reader.byte_exact and stream.layout and stream.loss.keeps_all:
+        is_whole = stream.layout and stream.loss.keeps_all
+        if is_whole and reader.byte_exact:
             _compare_written(stream, runs, tail, source)
+        elif is_whole and reader.is_text:
+            _compare_printed(stream, runs, tail, source)
         drain(runs, tail)
 
 
@@ -126,14 +131,34 @@ class HashingFile(io.RawIOBase):
         return memoryview(data).nbytes
 
 
+def _write(
+    file: BinaryIO, stream: Stream, runs: Iterable[np.ndarray], tail: Iterable[bytes]
+) -> None:
+    if isinstance(stream, WholeFileStream):
+        shutil.copyfileobj(stream.open_content(), file)
+    else:
+        format = formats.format_of(f"source{stream.suffix}")
+        formats.write(file, format, stream.layout, stream.dtype, stream.count, runs, tail)
+
+
+def _compare_printed(
+    stream: Stream, runs: Iterable[np.ndarray], tail: Iterable[bytes], source: Source
+) -> None:
+    from puncta.formats.words import same_words  # loads Arrow
+
+    with tempfile.TemporaryFile() as written, source.open_content() as content:
+        _write(written, stream, runs, tail)
+        written.seek(0)
+        if not same_words(written, content):
+            raise differs("in a number as it is printed")
+
+
 def _compare_written(
     stream: Stream, runs: Iterable[np.ndarray], tail: Iterable[bytes], source: Source
 ) -> None:
     """Take in the format's writer too: the promise is about the file, not the records."""
     written = HashingFile()
-    format = formats.format_of(f"source{stream.suffix}")
-    file = cast(BinaryIO, written)
-    formats.write(file, format, stream.layout, stream.dtype, stream.count, runs, tail)
+    _write(cast(BinaryIO, written), stream, runs, tail)
     with source.open_content() as content:
         if written.content_hash.digest() != _hash_of(blocks_of(content)):
             raise differs("in the bytes of the file as it is written")

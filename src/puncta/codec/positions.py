@@ -1,6 +1,7 @@
 """Chooses how a tile's positions are coded: as an octree and an order, or record by record."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,24 +44,22 @@ def encode_positions(
     if not position_numbers(records.dtype):
         return Positions(list)
     steps = steps or (None, None, None)
-    voxels = Voxels.of(position_columns(records), steps, workers)
-    rule = None if reorder else voxels.named_order()
-    if not any(voxels.shifts) and (rule is not None or (reorder and voxels.is_dense())):
-        return as_octree(records, voxels, reorder, rule, models, workers)
 
+    def on_grid(part: np.ndarray) -> tuple[Voxels, order.Rule | None]:
+        voxels = Voxels.of(position_columns(part), steps, workers)
+        return voxels, None if reorder else order.nearest_rule(*voxels.grid())
+
+    voxels, rule = on_grid(records)
+    octree = partial(as_octree, records, voxels, rule, models, workers)
+    scan = partial(as_scan, records, steps, models, workers)
+    if not any(voxels.shifts) and (rule.is_exact if rule else voxels.is_dense()):
+        return octree()
     if len(records) <= 2 * TRIAL_RECORDS:
-        both = (
-            as_octree(records, voxels, reorder, rule, models, workers),
-            as_scan(records, steps, models, workers),
-        )
-        return min(map(finished, both), key=size_of)
+        return min(map(finished, (octree(), scan())), key=size_of)
     sample = records[(len(records) - TRIAL_RECORDS) // 2 :][:TRIAL_RECORDS]
-    sample_voxels = Voxels.of(position_columns(sample), steps, workers)
-    octree = as_octree(sample, sample_voxels, reorder, rule, models, workers)
-    scan = as_scan(sample, steps, models, workers)
-    if size_of(octree) <= size_of(scan):
-        return as_octree(records, voxels, reorder, rule, models, workers)
-    return as_scan(records, steps, models, workers)
+    octree_trial = as_octree(sample, *on_grid(sample), models, workers)
+    scan_trial = as_scan(sample, steps, models, workers)
+    return octree() if size_of(octree_trial) <= size_of(scan_trial) else scan()
 
 
 def finished(positions: Positions) -> Positions:
@@ -72,28 +71,18 @@ def size_of(positions: Positions) -> int:
 
 
 def as_octree(
-    records: np.ndarray,
-    voxels: Voxels,
-    reorder: bool,
-    rule: int | None,
-    models: Models,
-    workers: Workers,
+    records: np.ndarray, voxels: Voxels, rule: order.Rule | None, models: Models, workers: Workers
 ) -> Positions:
-    rows = voxels.traversal if reorder else slice(None)
+    """With no `rule`, the order is given up."""
+    rows = slice(None) if rule else voxels.traversal
     tree = start_encoding(voxels, position_columns(records), rows, models, workers)
-    hops = (
-        workers.submit(order.pack_hops, voxels.traversal) if rule is None and not reorder else None
-    )
+    ordering = [workers.submit(order.pack, rule, voxels.traversal, *voxels.grid())] if rule else []
 
     def chunks() -> list[Chunk]:
-        coded = [Chunk(Coder.OCTREE, position_numbers(records.dtype), (), tree())]
-        if not reorder:
-            coded.append(
-                Chunk(Coder.ORDER, (), (0,), hops.result() if hops else bytes([rule or 0]))
-            )
-        return coded
+        octree = Chunk(Coder.OCTREE, position_numbers(records.dtype), (), tree())
+        return [octree, *(Chunk(Coder.ORDER, (), (0,), task.result()) for task in ordering)]
 
-    return Positions(chunks, True, voxels.traversal if reorder else None)
+    return Positions(chunks, True, None if rule else voxels.traversal)
 
 
 def as_scan(records: np.ndarray, steps: Steps, models: Models, workers: Workers) -> Positions:

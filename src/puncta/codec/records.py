@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from puncta.cloud import position_fields
+from puncta.cloud import AXES, position_fields
 from puncta.errors import SettingsError
 from puncta.stream.container import MAX_TILE_BYTES, MAX_TILE_RECORDS
 from puncta.stream.index import Box
@@ -20,7 +20,8 @@ def with_fields(dtype: np.dtype, fields: Sequence[str] | None) -> np.dtype:
     """The record type that has only `fields`, in their old order."""
     if fields is None:
         return dtype
-    names = names_of(dtype)
+    names, spellings = names_of(dtype), dict(zip(AXES, position_fields(dtype) or (), strict=False))
+    fields = [spellings.get(name, name) for name in fields]
     for name in fields:
         if name not in names:
             raise SettingsError(f"there is no field {name!r}, only {', '.join(names)}")

@@ -45,7 +45,7 @@ class FileSource:
 class CloudSource:
     """Its content is the file that the cloud was read from, if that is small."""
 
-    byte_exact = False
+    byte_exact = is_text = False
     too_precise: tuple[str, ...] = ()
 
     def __init__(self, cloud: Cloud) -> None:

@@ -17,6 +17,7 @@ KEPT_SAMPLES = 8
 class Survey(NamedTuple):
     size: int
     quick_size: int
+    stretch: bytes
     sample: bytes
 
 
@@ -30,7 +31,7 @@ def survey(source: Source, pipeline: Pipeline) -> Survey:
     """One quick pass over the content, meant to run while the tiles are coded."""
     compressor = fallback.quick().compressobj()
     size = quick_size = 0
-    samples, stride = [], 1
+    stretch, samples, stride = [], [], 1
     with source.open_content() as content:
         for number, data in enumerate(blocks_of(content)):
             if pipeline.closed.is_set():
@@ -39,15 +40,17 @@ def survey(source: Source, pipeline: Pipeline) -> Survey:
                 samples.append(fallback.sample_of(data))
             if len(samples) > KEPT_SAMPLES:  # the size is not known ahead: thin out on the way
                 samples, stride = samples[::2], stride * 2
+            if size < fallback.STRETCH_BYTES:
+                stretch.append(data)
             size += len(data)
             quick_size += len(compressor.compress(data))
     quick_size += len(compressor.flush())
-    return Survey(size, quick_size, fallback.sample_of(b"".join(samples)))
+    return Survey(size, quick_size, b"".join(stretch), fallback.sample_of(b"".join(samples)))
 
 
 def smaller_stream(source: Source, found: Survey, size_to_beat: int) -> bytes | None:
     is_small = found.size <= fallback.SAMPLE_BYTES
-    if is_small or fallback.may_win(found.quick_size, found.sample, size_to_beat):
+    if is_small or fallback.may_win(found.quick_size, found.stretch, found.sample, size_to_beat):
         stream = whole_stream(source, found.size)
         if len(stream) < size_to_beat:
             return stream

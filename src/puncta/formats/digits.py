@@ -24,6 +24,7 @@ INTEGER_TYPES = tuple(np.dtype(code) for code in ("<u2", "<i2", "<u4", "<i4", "<
 LOWEST_POWER = -64
 POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(LOWEST_POWER, 65)])
 LARGEST_EXACT_POWER = 22
+LARGEST_EXACT_INTEGER = 2**53
 
 
 class TypeSurvey:
@@ -36,13 +37,15 @@ class TypeSurvey:
         self._long = LongDigits()
         self._styles = STYLES if declared.kind == "f" and declared.itemsize <= 4 else ()
         self._all_whole = True
-        self._has_long_integers = False
+        self._has_long_integers = self._has_huge_floats = False
         self._lowest = self._highest = 0
 
     def see(self, values: np.ndarray, words: Any) -> None:
         if not len(values):
             return
-        self._long.see(words, values)
+        if values.dtype.kind == "f":
+            self._long.see(words, values)
+            self._has_huge_floats |= bool((np.abs(values) >= LARGEST_EXACT_INTEGER).any())
         lowest, highest = values.min().item(), values.max().item()
         whole = math.isfinite(highest - lowest) and np.array_equal(values, np.rint(values))
         if values.dtype.kind != "f":
@@ -61,17 +64,21 @@ class TypeSurvey:
             integer = integer_type(self._declared, self._lowest, self._highest)
             if integer is not None:
                 return integer
-        return np.dtype("<f4" if self._styles else "<f8")
+        # A long style prints the value as float64, so narrowing must not change it at all.
+        is_narrow = IN_FULL in self._styles if self._long.style else bool(self._styles)
+        return np.dtype("<f4" if is_narrow else "<f8")
 
     @property
     def style(self) -> str:
-        if self._long.styles and self.dtype.kind == "f":
-            return self._long.styles[0]
+        if self._long.style:
+            return self._long.style
         return self._styles[0] if self._styles else SHORTEST
 
     @property
     def keeps_digits(self) -> bool:
-        return self._long.styles != () or self.dtype.kind != "f"
+        if self.dtype.kind == "f":
+            return not (self._long.is_lost or self._has_long_integers)
+        return not (self._long.is_lost or self._long.style or self._has_huge_floats)
 
 
 def integer_type(declared: np.dtype, lowest: int, highest: int) -> np.dtype | None:

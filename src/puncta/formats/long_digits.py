@@ -14,6 +14,7 @@ LONG_STYLES = (
     *(f"#.{decimals}f" for decimals in range(1, 21)),
 )
 GLANCE = 16
+MOST_EARLIER = 4096
 
 
 def significant(words: pa.Array) -> pa.Array:
@@ -30,29 +31,51 @@ def prints(words: pa.Array, printed: pa.Array) -> bool:
     return bool(significant(words).equals(significant(printed)))
 
 
+def shortest(values: np.ndarray) -> pa.Array:
+    return pa.array(values).cast(pa.string())
+
+
+def fits(style: str, words: pa.Array, values: np.ndarray) -> bool:
+    """Printing is slow, so a glance comes first."""
+    return all(prints(words[:end], in_style(values[:end], style)) for end in (GLANCE, len(values)))
+
+
+def shortest_will_do(words: pa.Array, values: np.ndarray) -> bool:
+    doubtful = pc.binary_length(words).to_numpy() > SAFE_DIGITS
+    extreme = np.isinf(values) | (np.abs(values) < np.finfo(np.float64).tiny)
+    if extreme.any():  # 1e400 and 1e-400 are short, yet no float64 holds them
+        has_exponent = pc.match_substring(words, "e", ignore_case=True)
+        doubtful |= extreme & has_exponent.to_numpy(zero_copy_only=False)
+    rows = np.flatnonzero(doubtful)
+    long, printed = words.take(rows).cast(pa.string()), shortest(values[rows])
+    differs = pc.not_equal(long, printed)
+    return prints(long.filter(differs), printed.filter(differs))
+
+
 class LongDigits:
-    """Watches the words of a column go by. `styles` is None while the shortest form will do."""
+    """Watches the words of a column go by. `style` is None while the shortest form will do."""
 
     def __init__(self) -> None:
-        self.styles: tuple[str, ...] | None = None
-        self._is_first = True
+        self.style: str | None = None
+        self.is_lost = False
+        self._earlier: np.ndarray | None = np.zeros(0)  # the distinct values, while they are few
 
     def see(self, words: pa.Array, values: np.ndarray) -> None:
-        values = values.astype(np.float64, copy=False)
-        if self.styles is None:
-            rows = np.flatnonzero(pc.binary_length(words).to_numpy() > SAFE_DIGITS)
-            long, shortest = words.take(rows), pa.array(values[rows]).cast(pa.string())
-            differs = pc.not_equal(long.cast(pa.string()), shortest)
-            if not prints(long.filter(differs), shortest.filter(differs)):
-                # Earlier blocks were not tried in the other styles.
-                self.styles = LONG_STYLES if self._is_first else ()
-        if self.styles:
-            # One style is followed from the first block on, since printing is slow.
-            fitting = (
-                style
-                for style in self.styles
-                if prints(words[:GLANCE], in_style(values[:GLANCE], style))
-                and prints(words, in_style(values, style))
-            )
-            self.styles = tuple(filter(None, [next(fitting, None)]))
-        self._is_first = False
+        if self.is_lost:
+            return
+        if self.style:
+            self.is_lost = not fits(self.style, words, values)
+        elif not shortest_will_do(words, values):
+            self.style = self._style_for(words, values)
+            self.is_lost = self.style is None
+        elif self._earlier is not None:
+            distinct = np.union1d(self._earlier, values)
+            self._earlier = distinct if len(distinct) <= MOST_EARLIER else None
+
+    def _style_for(self, words: pa.Array, values: np.ndarray) -> str | None:
+        if (earlier := self._earlier) is None:
+            return None
+        longest = np.argsort(-pc.utf8_length(significant(words)).to_numpy(), kind="stable")
+        words, values = words.take(longest), values[longest]
+        fitting = (style for style in LONG_STYLES if fits(style, words, values))
+        return next((style for style in fitting if fits(style, shortest(earlier), earlier)), None)

@@ -12,6 +12,7 @@ from puncta.formats.source import BLOCK_BYTES, Source
 class Reader:
     """One pass over a file. `layout`, `dtype` and `count` are known from the start."""
 
+    is_text = False
     too_precise: tuple[str, ...] = ()
     """Text columns with digits that their records cannot give back."""
 

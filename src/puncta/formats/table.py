@@ -53,7 +53,7 @@ def open_table(
     records = Source(table.records(dtype), source.name)
     layout = replace(layout, digits=table.digits())
     reader = Reader(layout, dtype, count, records, tail, byte_exact=not is_text)
-    reader.too_precise = table.too_precise()
+    reader.is_text, reader.too_precise = is_text, table.too_precise()
     return reader
 
 

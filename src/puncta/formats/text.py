@@ -13,11 +13,9 @@ import pyarrow.compute as pc
 
 from puncta.errors import FormatError
 from puncta.formats.columns import Column, Span, in_use, lengths_in
-from puncta.formats.digits import printed_values
+from puncta.formats.digits import LARGEST_EXACT_INTEGER, printed_values
 from puncta.formats.long_digits import LONG_STYLES, in_style
 from puncta.formats.source import BLOCK_BYTES, Source, quoted
-
-LARGEST_EXACT_INTEGER = 2**53
 
 
 @dataclass

@@ -1,11 +1,12 @@
 """The order of the records, given the points in the octree's own order.
 
-Sorted and Morton orders are only named. Any other is coded as hops among the points not yet
-listed, so that nearby hops are cheap and a shuffle costs no more than it must.
+Sorted and Morton orders are only named. Any other is coded as hops along the nearest of those, among
+the points not yet listed, so that short hops are cheap and a shuffle costs no more than it must.
 """
 
 from collections.abc import Sequence
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,12 +27,17 @@ from puncta.stream.wire import damaged
 from puncta.values.morton import MORTON_BITS, morton_codes, stable_order
 
 AXIS_ORDERS = list(permutations(range(3)))
-SORTED, MORTON, HOPS = 0, len(AXIS_ORDERS), 2 * len(AXIS_ORDERS)
-GLANCE = 256
+MORTON, UNNAMED, WITH_HOPS = 6, 12, 16  # the rules before MORTON are sorted orders
+GLANCE, NEARLY = 256, 0.98
 CLASS_BITS = 5
 SYMBOLS_PER_HOP = CLASS_BITS + 4
 
 Cells = Sequence[np.ndarray]
+
+
+class Rule(NamedTuple):
+    number: int
+    is_exact: bool
 
 
 def sort_keys(rule: int, cells: Cells, zeros: Sequence[int]) -> list[np.ndarray] | None:
@@ -54,20 +60,43 @@ def sort_keys(rule: int, cells: Cells, zeros: Sequence[int]) -> list[np.ndarray]
     return [key]
 
 
-def follows(rule: int, cells: Cells, zeros: Sequence[int]) -> bool:
+def share_in_order(rule: int, cells: Cells, zeros: Sequence[int]) -> float:
     keys = sort_keys(rule, cells, zeros)
     if keys is None:
-        return False
+        return 0
     in_order = keys[-1][1:] >= keys[-1][:-1]
     for key in keys[-2::-1]:
         in_order = (key[1:] > key[:-1]) | (key[1:] == key[:-1]) & in_order
-    return bool(in_order.all())
+    return float(in_order.mean()) if len(in_order) else 1
 
 
-def named_order(cells: Cells, zeros: Sequence[int]) -> int | None:
-    glance = [axis[:: len(axis) // GLANCE + 1] for axis in cells]
-    rules = (rule for rule in range(HOPS) if follows(rule, glance, zeros))
-    return next((rule for rule in rules if follows(rule, cells, zeros)), None)
+def nearest_rule(cells: Cells, zeros: Sequence[int]) -> Rule:
+    """The named order that the records follow, wholly or but for a few."""
+    run = [axis[len(axis) // 2 :][:GLANCE] for axis in cells]
+    glance = [
+        np.append(axis[:: len(axis) // GLANCE + 1], part)
+        for axis, part in zip(cells, run, strict=True)
+    ]
+    shares = [share_in_order(rule, glance, zeros) for rule in range(UNNAMED)]
+    best = Rule(UNNAMED, False)
+    for rule in sorted(range(UNNAMED), key=lambda rule: -shares[rule]):
+        if shares[rule] >= NEARLY and (share := share_in_order(rule, cells, zeros)) >= NEARLY:
+            if share == 1:
+                return Rule(rule, True)
+            best = Rule(min(rule, best.number), False)
+    return best
+
+
+def arranged(rule: int, cells: Cells, zeros: Sequence[int]) -> np.ndarray | None:
+    """The points in a rule's order. None for the order that they have."""
+    if rule == UNNAMED:
+        return None
+    if (keys := sort_keys(rule, cells, zeros)) is None:
+        raise damaged("the order of the points is impossible")
+    order = stable_order(keys[-1])
+    for key in keys[-2::-1]:
+        order = order[stable_order(key[order])]
+    return order
 
 
 @inline
@@ -122,29 +151,24 @@ def run_hops(coder: RangeCoder, order: np.ndarray) -> None:
     code_hops(coder, tree, classes, signs, order)
 
 
-def pack_hops(traversal: np.ndarray) -> bytes:
+def pack(rule: Rule, traversal: np.ndarray, cells: Cells, zeros: Sequence[int]) -> bytes:
     """`traversal` gives the record at each of the octree's points."""
-    order = np.empty_like(traversal)
-    order[traversal] = np.arange(len(order))
-    coder = with_room(new_encoder(), SYMBOLS_PER_HOP * len(order))
-    run_hops(coder, order)
-    return bytes([HOPS]) + finish(coder)
+    if rule.is_exact:
+        return bytes([rule.number])
+    base = arranged(rule.number, [axis[traversal] for axis in cells], zeros)
+    hops = np.empty_like(traversal)
+    hops[traversal if base is None else traversal[base]] = np.arange(len(hops))
+    coder = with_room(new_encoder(), SYMBOLS_PER_HOP * len(hops))
+    run_hops(coder, hops)
+    return bytes([rule.number + WITH_HOPS]) + finish(coder)
 
 
-def unpack_hops(payload: bytes, count: int) -> np.ndarray | None:
-    """The octree's point for each record, unless the order is a named one."""
-    if payload[:1] != bytes([HOPS]):
-        return None
-    order = np.zeros(count, np.int64)
-    run_hops(new_decoder(payload[1:]), order)
-    return order
-
-
-def unpack_named(payload: bytes, cells: Cells, zeros: Sequence[int]) -> np.ndarray:
-    keys = sort_keys(payload[0], cells, zeros) if len(payload) == 1 and payload[0] < HOPS else None
-    if keys is None:
+def unpack(payload: bytes, count: int) -> tuple[int, np.ndarray | None]:
+    """The rule, and unless the records follow it, the place of each in its order."""
+    if not payload or payload[0] % WITH_HOPS > UNNAMED or payload[0] >= 2 * WITH_HOPS:
         raise damaged("the order of the points is impossible")
-    order = stable_order(keys[-1])
-    for key in keys[-2::-1]:
-        order = order[stable_order(key[order])]
-    return order
+    if payload[0] < WITH_HOPS:
+        return payload[0], None
+    hops = np.zeros(count, np.int64)
+    run_hops(new_decoder(payload[1:]), hops)
+    return payload[0] - WITH_HOPS, hops

@@ -60,9 +60,8 @@ class Voxels:
         parents = runs_of(self.codes) >> 3
         return bool(np.mean(parents[1:] == parents[:-1]) > 0.5) if len(parents) > 1 else True
 
-    def named_order(self) -> int | None:
-        cells, zeros = [axis.cells for axis in self.axes], [axis.scale.zero for axis in self.axes]
-        return order.named_order(cells, zeros)
+    def grid(self) -> tuple[list[np.ndarray], list[int]]:
+        return [axis.cells for axis in self.axes], [axis.scale.zero for axis in self.axes]
 
 
 def width_of(axis: Scaled) -> int:
@@ -159,7 +158,7 @@ def decode(
     if sum(sizes) != count or not all(sizes) or len(sizes) > slab_count(count):
         raise damaged("an octree has the wrong number of points")
     trees = [workers.submit(decode_slab, *slab, depth, models) for slab in slabs]
-    hops = workers.submit(order.unpack_hops, order_payload or b"", count)
+    hops = workers.submit(order.unpack, order_payload or bytes([order.UNNAMED]), count)
 
     def join_axis(axis: int, limit: int, shift: int, digits: bytes) -> np.ndarray:
         cells = np.concatenate([tree.result()[axis] for tree in trees])
@@ -177,9 +176,10 @@ def decode(
         digits = cursor.blob() if shift else b""
         axes.append(workers.submit(join_axis, axis, scales[-1].scale.limit, shift, digits))
     cursor.finish()
-    cells, rows = [axis.result() for axis in axes], hops.result()
-    if rows is None and order_payload is not None:
-        rows = order.unpack_named(order_payload, cells, [stored.scale.zero for stored in scales])
+    cells, (rule, places) = [axis.result() for axis in axes], hops.result()
+    rows = order.arranged(rule, cells, [stored.scale.zero for stored in scales])
+    if places is not None:
+        rows = places if rows is None else rows[places]
 
     def restore(axis: int) -> None:
         positions[axis][:] = scales[axis].restore(

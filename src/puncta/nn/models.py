@@ -94,6 +94,10 @@ class Models:
     def for_effort(cls, effort: str, own: Model | None = None, *, lossy: bool = False) -> Self:
         names = ["default" if effort == "best" else effort, *[f"raht-{effort}"] * lossy]
         chosen = [model for name, model in shipped_models().items() if name in names]
+        if own and not any(name in model.nets for model in chosen for name in own.nets):
+            raise SettingsError(
+                f"these settings use none of the model's nets: {', '.join(own.nets)}"
+            )
         return cls([own, *chosen] if own else chosen)
 
     def __getitem__(self, name: str) -> Weights:

@@ -21,7 +21,7 @@ class Lattice(NamedTuple):
     divisor: float
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
-        if self != WHOLE_NUMBERS:
+        if self != WHOLE_NUMBERS or values.dtype.kind != "f":
             values = (values.astype(np.float64) * self.divisor - self.origin) / self.step
         return np.rint(values)
 
@@ -35,15 +35,16 @@ WHOLE_NUMBERS = Lattice(0.0, 1.0, 1.0)
 
 
 def exact_lattice(values: np.ndarray, step: float | None) -> Lattice | None:
-    """A decimal lattice that gives nearly all of the sorted, distinct `values` bit for bit."""
+    """A decimal lattice that gives nearly all of the sorted `values` bit for bit."""
     for lattice in decimal_lattices(step):
         indices = lattice.nearest(values)
         fits = (lattice.points(indices, values.dtype) == values) & (np.abs(indices) < MAX_INDEX)
         # Any float lies on a lattice that is finer than its own last digit.
         spacing = np.spacing(np.abs(values[fits]).max(initial=0))
         if fits.mean() >= AGREEMENT and lattice.step / lattice.divisor >= spacing:
-            stride = max(int(np.gcd.reduce(np.diff(indices[fits].astype(np.int64)))), 1)
-            if stride == 1 or len(values) < FEWEST_VALUES:
+            gaps = np.diff(indices[fits].astype(np.int64))
+            stride = int(np.gcd.reduce(gaps))
+            if stride == 1 or np.count_nonzero(gaps) < FEWEST_VALUES:
                 return lattice
             origin = float(indices[fits][0]) % stride * lattice.step
             return Lattice(origin, stride * lattice.step, lattice.divisor)
@@ -60,8 +61,8 @@ def decimal_lattices(step: float | None) -> Iterator[Lattice]:
 
 
 def fitted_lattice(values: np.ndarray, tolerance: float) -> Lattice | None:
-    """A lattice of any step and origin that comes within `tolerance` of the sorted `values`."""
-    values = values.astype(np.float64)
+    """A lattice of any step and origin that comes within `tolerance` of all the `values`."""
+    values = np.unique(values).astype(np.float64)
     gaps = np.diff(values)
     wide = gaps[gaps > 2 * tolerance]
     if len(wide) < FEWEST_VALUES or (step := wide.min()) < max(8 * tolerance, SMALLEST_STEP):

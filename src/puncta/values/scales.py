@@ -116,7 +116,7 @@ class Table(Scale):
 
 
 @dataclass(frozen=True)
-class FloatScale(Scale):
+class Indexed(Scale):
     """Cell 0 is index `first`. Values that come out wrong are listed, so any scale is exact."""
 
     first: int
@@ -126,7 +126,9 @@ class FloatScale(Scale):
 
     def pack_strays(self, column: np.ndarray, result: np.ndarray) -> bytes:
         # A decoder whose processor is set to flush denormals could not work them out.
-        is_stray = (bits_of(column) != bits_of(result)) | is_denormal(column)
+        is_stray = bits_of(column) != bits_of(result)
+        if column.dtype.kind == "f":
+            is_stray |= is_denormal(column)
         rows = np.flatnonzero(is_stray)
         return pack_array(np.diff(rows, prepend=0).astype("<u4")) + pack_array(column[rows])
 
@@ -145,20 +147,26 @@ def is_denormal(column: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Grid(FloatScale):
+class Grid(Indexed):
     """A lattice. If `is_inexact`, each of its points in use is moved by a few last digits."""
 
     lattice: Lattice
     is_inexact: bool
 
+    def points(self, column: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """What the cells stand for, and the corrections that take them to `column`."""
+        result = self.lattice.points(self.indices(cells), self.dtype)
+        if not self.is_inexact:
+            return result, None
+        _, rows, ranks = np.unique(cells, return_index=True, return_inverse=True)
+        steps = deviations(column[rows], result[rows])
+        return deviated(result, steps[ranks]), steps
+
     def pack(self, column: np.ndarray, cells: np.ndarray) -> bytes:
         packed = signed(self.first) + floats(self.lattice) + varint(self.is_inexact)
-        result = self.lattice.points(self.indices(cells), self.dtype)
-        if self.is_inexact:
-            _, rows, ranks = np.unique(cells, return_index=True, return_inverse=True)
-            steps = deviations(column[rows], result[rows])
+        result, steps = self.points(column, cells)
+        if steps is not None:
             packed += pack_array(steps + 1)  # -1 would fill every byte plane
-            result = deviated(result, steps[ranks])
         return packed + self.pack_strays(column, result)
 
     @classmethod
@@ -182,7 +190,7 @@ class Grid(FloatScale):
 
 
 @dataclass(frozen=True)
-class FixedPoint(FloatScale):
+class FixedPoint(Indexed):
     """Multiples of 2 ** `exponent`, towards zero, then the other bits of `precision` raw."""
 
     exponent: int
@@ -242,7 +250,7 @@ class StoredScale:
     @classmethod
     def read(cls, cursor: Cursor, dtype: np.dtype, count: int) -> Self:
         kind, limit = KINDS[cursor.varint(len(KINDS) - 1)], cursor.varint(MAX_LIMIT - 1) + 1
-        if issubclass(kind, FloatScale) and dtype.kind != "f":
+        if kind is FixedPoint and dtype.kind != "f":
             raise damaged("an integer field has a scale for floats")
         rest = Cursor.over(cursor.blob(), cursor.part)
         return cls(kind.read(rest, dtype, limit, count), rest)

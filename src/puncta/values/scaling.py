@@ -4,8 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puncta.values.bits import bits_of, bulk_of, ordinals, roughness, runs_of, spread_sample
-from puncta.values.lattice import MAX_INDEX, exact_lattice, fitted_lattice
+from puncta.values.bits import (
+    OUTLIERS,
+    bits_of,
+    bulk_of,
+    ordinals,
+    roughness,
+    runs_of,
+    spread_sample,
+)
+from puncta.values.lattice import MAX_INDEX, WHOLE_NUMBERS, Lattice, exact_lattice, fitted_lattice
 from puncta.values.scales import (
     MAX_EXPONENT,
     MAX_LIMIT,
@@ -19,7 +27,7 @@ from puncta.values.scales import (
 )
 
 MAX_ENTRIES, USES_PER_ENTRY = 1 << 16, 16
-DISTINCT_SHARE = 0.95
+DISTINCT_SHARE, STRAY_SHARE = 0.95, 1 / 16
 OUTLIER_SPAN, OUTLIER_MARGIN = 2.0**21, 64  # in cells, and in widths of the bulk
 MODELLED_BITS = 20  # of a typical step between records; lower ones are noise to any model
 
@@ -34,24 +42,30 @@ def evenly_scaled(column: np.ndarray, step: float | None = None) -> Scaled:
     """A scale whose cells all have one size, as geometry needs. `step` is a guess at it."""
     column = np.ascontiguousarray(column)
     if column.dtype.kind != "f":
-        return as_whole(column)
-    sample = np.unique(spread_sample(column))
+        whole = as_whole(column)
+        if whole.scale.limit > OUTLIER_SPAN:
+            grid = as_grid(column, WHOLE_NUMBERS, False)
+            return grid if grid and grid.scale.limit < whole.scale.limit / OUTLIER_MARGIN else whole
+        return whole
+    sample = np.sort(spread_sample(column))
     sample = sample[np.isfinite(sample)]
     if not len(sample) or (bits_of(column) == bits_of(column)[0]).all():
         return as_whole(column)
-    lattice = exact = exact_lattice(sample, step)
-    if not lattice:
-        lattice = fitted_lattice(sample, 2 * float(np.spacing(np.abs(sample).max())))
-    if not lattice:
-        return as_fixed_point(column, sample)
+    sample = sample[len(sample) // OUTLIERS :][: len(sample) - len(sample) // OUTLIERS * 2]
+    # Text rounds a coarse lattice to a fine decimal one, so the fit allows for that too.
+    exact = exact_lattice(sample, step)
+    tolerance = 2 * float(np.spacing(np.abs(sample).max()))
+    fitted = fitted_lattice(sample, tolerance + (exact.step / exact.divisor if exact else 0))
+    grid = (fitted and as_grid(column, fitted, True)) or (exact and as_grid(column, exact, False))
+    return grid or as_fixed_point(column, sample)
+
+
+def as_grid(column: np.ndarray, lattice: Lattice, is_inexact: bool) -> Scaled | None:
+    """None if too many values stray, as a sample can miss what lies in the records between."""
     first, limit, cells = cells_from(lattice.nearest(column))
-    grid = Grid(column.dtype, limit, first, lattice, not exact)
-    # A sample can miss a finer grid, or none, in the records between.
-    if not grid.is_inexact:
-        strays = lattice.points(grid.indices(cells), column.dtype) != column
-        if np.count_nonzero(strays & np.isfinite(column)) > len(column) // 16:
-            return as_fixed_point(column, sample)
-    return Scaled(grid, cells)
+    grid = Grid(column.dtype, limit, first, lattice, is_inexact)
+    strays = (grid.points(column, cells)[0] != column) & np.isfinite(column)
+    return Scaled(grid, cells) if np.count_nonzero(strays) <= len(column) * STRAY_SHARE else None
 
 
 def scaled(column: np.ndarray, step: float | None = None) -> Scaled:

@@ -1,7 +1,6 @@
 """Codes several channels of one slab of points, each along the route that suits it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -41,6 +40,7 @@ class Slab:
 
     def __init__(self, rows: np.ndarray, positions: Sequence[np.ndarray]) -> None:
         self.rows, self.positions = rows, positions
+        self.routes: dict[bool, Route] = {}
 
     @classmethod
     def cut(cls, count: int, positions: Sequence[np.ndarray], by_space: bool) -> list[Self]:
@@ -56,25 +56,25 @@ class Slab:
             cls(rows, positions) for rows in np.array_split(np.arange(count), slab_count(count))
         ]
 
-    @cached_property
-    def places(self) -> np.ndarray | None:
-        return (
-            places_of([column[self.rows] for column in self.positions]) if self.positions else None
-        )
-
-    @cached_property
-    def space_route(self) -> Route:
-        return self.record_route if self.places is None else through_space(self.places)
-
-    @cached_property
-    def record_route(self) -> Route:
-        return along_records(len(self.rows), self.places)
+    def route(self, follows_records: bool) -> Route:
+        # Not a cached_property: before Python 3.12 its lock is shared by all slabs.
+        follows_records |= not self.positions
+        if follows_records not in self.routes:
+            places = (
+                places_of([axis[self.rows] for axis in self.positions]) if self.positions else None
+            )
+            self.routes[follows_records] = (
+                along_records(len(self.rows), places)
+                if follows_records or places is None
+                else through_space(places)
+            )
+        return self.routes[follows_records]
 
     def suits_records(self, cells: np.ndarray) -> bool:
         """Space offers neighbours on all sides, so the previous record has to be clearly better."""
-        if self.places is None:
+        if not self.positions:
             return True
-        route = self.space_route
+        route = self.route(follows_records=False)
         turns = np.arange(0, len(cells), len(cells) // SAMPLE + 1)
         nearest = np.maximum(route.context.neighbours[turns + LANES, 0] - LANES, 0)
         in_space = roughness(cells[route.rows[turns]].astype(np.int64) - cells[route.rows[nearest]])
@@ -95,7 +95,7 @@ class Slab:
             else:
                 coder, cells = new_encoder(), item[self.rows]
                 follows = self.suits_records(cells)
-            route = self.record_route if follows else self.space_route
+            route = self.route(follows)
             references = [held[source] for source in plan.references]
             coder, coded = code_channel(coder, models, route, cells, plan.limit, references)
             held[number] = coded
