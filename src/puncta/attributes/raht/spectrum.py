@@ -57,9 +57,11 @@ def balanced_steps(counts: np.ndarray, step: float) -> np.ndarray:
 
 
 def estimated_bits(counts: np.ndarray, steps: np.ndarray) -> float:
-    """Often a tenth out, but by much the same factor at every step."""
-    sizes = ENERGIES / np.square(steps[:, None])
-    return float((counts * np.log2(1 + 12 * np.square(sizes))).sum() * 0.42)
+    """A fit to generated clouds: often a sixth out, but by much the same at nearby steps."""
+    energies = ENERGIES / np.square(steps[:, None])
+    odds = (2 * energies) ** 3  # of not being rounded to zero
+    bits = 2.2 * odds / (1 + odds) + 0.27 * np.log2(1 + np.square(energies))
+    return float((counts * bits).sum())
 
 
 def silent_levels(spectrum: np.ndarray, steps: np.ndarray) -> Sequence[int]:
