@@ -164,7 +164,7 @@ def decode_file(
     start, source = time.perf_counter(), Path(source)
     if onto is not None:
         cloud = read(onto, threads=threads)
-        suffix = f".{cloud.layout.format}" if cloud.layout else ".ply"
+        suffix = CloudSource(cloud).suffix
         target = output_name(source, None if target is None else Path(target), suffix)
         with open(source, threads=threads) as opened, blaming(source, SettingsError, StreamError):
             cloud = _with_only(opened.functions.painted(cloud), fields)

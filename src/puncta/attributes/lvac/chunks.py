@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from puncta.attributes import spans
-from puncta.attributes.cells import unit_of
+from puncta.attributes.cells import Slab, unit_of
 from puncta.attributes.groups import Group, Space, find_groups
 from puncta.attributes.lossy import (
     SPACE_BITS,
@@ -50,18 +50,18 @@ class GroupField(NamedTuple):
         workers.map(fill_run, range(RUN, len(records), RUN))
 
 
-class FieldEncoder(GroupEncoder):
+class FunctionEncoder(GroupEncoder):
     def __init__(
         self,
         records: np.ndarray,
         group: Group,
-        offsets: Sequence[np.ndarray],
+        layout: tuple[np.ndarray, list[Slab]],
         choices: Choices,
         workers: Workers,
     ) -> None:
-        slabs = Grid(unit_of(offsets), False).slabs(offsets, workers)
+        (self.positions, slabs), self.choices = layout, choices
+        # The slabs serve only to plan steps, so their grid stays out of the payload.
         super().__init__(records, group, (Grid(1, False), slabs), choices, workers)
-        self.positions, self.choices = np.column_stack(offsets), choices
 
     def start(
         self, decoded: np.ndarray, quality: float, models: Models, workers: Workers
@@ -89,7 +89,8 @@ def field_encoders(
     records: np.ndarray, positions: Sequence[np.ndarray], choices: Choices, workers: Workers
 ) -> list[GroupEncoder]:
     offsets, groups = offsets_of(positions, len(records)), find_groups(records.dtype, choices.space)
-    return [FieldEncoder(records, group, offsets, choices, workers) for group in groups]
+    layout = np.column_stack(offsets), Grid(unit_of(offsets), False).slabs(offsets, workers)
+    return [FunctionEncoder(records, group, layout, choices, workers) for group in groups]
 
 
 def decode_fields(

@@ -9,7 +9,7 @@ import numpy as np
 from puncta.attributes.lvac.blend import records_of
 from puncta.attributes.lvac.blocks import GREATEST_VOXEL, LEAST_VOXEL, Pyramid, voxel_side
 from puncta.attributes.lvac.choices import BLEND, LEVELS, PAPER_NETWORKS, Choices
-from puncta.attributes.lvac.hull import blended_function
+from puncta.attributes.lvac.hull import Search
 from puncta.attributes.lvac.networks import OUTPUTS
 from puncta.attributes.lvac.paper import PaperFunction
 from puncta.attributes.lvac.predicted import BlendedFunction, Engine
@@ -60,7 +60,7 @@ def encode(
         function: Function
         if choices.networks == (BLEND,):
             engine, network = Engine(*tools, len(own_steps)), BLEND
-            function = blended_function(pyramid, values, choices, model, engine, progress)
+            function = Search(pyramid, values, choices, model, engine, progress).best()
         else:
             from puncta.attributes.lvac.fit.paper import Fitting, fitted_function
 

@@ -1,7 +1,6 @@
 """Picks the level and the weights of the blending network that cost least at the price of a bit."""
 
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +20,12 @@ from puncta.notices import Watcher
 
 PRICE = 0.1  # of a bit in squared steps: the slope of the latents' coder from one step to the next
 MERGED = 0.7  # a level is tried only if it has at most this share of the last one's blocks
+CLOSE = 0.03  # of the rate
+TOLL = 1.003  # on the rate, for the time that a decoder takes to run the net on every voxel
+
+
+def rate_cost(function: BlendedFunction) -> float:
+    return 8 * PRICE * len(function.pack())
 
 
 def in_order(blocks: Blocks, pyramid: Pyramid, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -29,53 +34,66 @@ def in_order(blocks: Blocks, pyramid: Pyramid, values: np.ndarray) -> tuple[np.n
     return blocks.places(pyramid.positions.take(order, axis=0)), values.take(order, axis=0)
 
 
-def blended_function(
-    pyramid: Pyramid,
-    values: np.ndarray,
-    choices: Choices,
-    model: Model,
-    engine: Engine,
-    progress: Watcher,
-) -> BlendedFunction:
-    synthesis = net_of(model, SYNTHESIS)
+@dataclass(eq=False)
+class Search:
+    """For one signal. Fits import torch, so they are imported only when they run."""
 
-    @cache
-    def cost(function: BlendedFunction) -> float:
-        error = np.square(function.at(pyramid.positions) - values).sum(dtype=np.float64)
-        return float(error) + 8 * PRICE * len(function.pack())
+    pyramid: Pyramid
+    values: np.ndarray
+    choices: Choices
+    model: Model
+    engine: Engine
+    progress: Watcher
 
-    def coded(blocks: Blocks, latents: np.ndarray) -> BlendedFunction:
-        function = BlendedFunction(blocks, encode_latents(blocks, latents, engine, choices), None)
-        return min(function, replace(function, shipped=synthesis), key=cost)
+    def __post_init__(self) -> None:
+        self.synthesis, self.costs = net_of(self.model, SYNTHESIS), dict[BlendedFunction, float]()
 
-    def at_level(level: int) -> BlendedFunction:
-        blocks = pyramid[level]
-        places, ordered = in_order(blocks, pyramid, values)
-        if level == VOXEL_LEVEL:
-            return coded(blocks, blocks.means(ordered))
-        latents = analysed_latents(blocks, places, ordered, synthesis, net_of(model, ANALYSIS))
-        if choices.effort != "fast":
-            latents = fitted_latents(blocks, (places, ordered), latents, synthesis, progress)
-        return coded(blocks, latents)
+    def cost(self, function: BlendedFunction) -> float:
+        if function not in self.costs:
+            errors = np.square(function.at(self.pyramid.positions) - self.values)
+            toll = TOLL if function.shipped and function.blocks.level == VOXEL_LEVEL else 1
+            self.costs[function] = float(errors.sum(dtype=np.float64)) + toll * rate_cost(function)
+        return self.costs[function]
 
-    if choices.effort != "fast":
-        from puncta.attributes.lvac.fit.blend import (
-            WEIGHT_ITERATIONS,
-            fitted_changes,
-            fitted_latents,
-        )
+    def latents(self, blocks: Blocks) -> np.ndarray:
+        points = in_order(blocks, self.pyramid, self.values)
+        if blocks.level == VOXEL_LEVEL:
+            return blocks.means(points[1])
+        latents = analysed_latents(blocks, *points, self.synthesis, net_of(self.model, ANALYSIS))
+        if self.choices.effort == "fast":
+            return latents
+        from puncta.attributes.lvac.fit.blend import fitted_latents
 
-    finest, *coarser = LEVELS if choices.level is None else [choices.level]
-    best = at_level(finest)
-    for level in coarser:
-        if len(pyramid[level]) <= MERGED * len(best.blocks):
-            if cost(other := at_level(level)) > cost(best):
-                break
-            best = other
-    if SENT not in choices.weights:
-        return best
-    budget = choices.iterations or WEIGHT_ITERATIONS[choices.effort], PRICE
-    points = in_order(best.blocks, pyramid, values)
-    changes = fitted_changes(best.blocks, points, best.latents.decoded, synthesis, budget, progress)
-    sent = replace(best, shipped=synthesis, changes=changes)
-    return min(best, sent, key=cost) if SHIPPED in choices.weights else sent
+        return fitted_latents(blocks, points, latents, self.synthesis, self.progress)
+
+    def with_shipped_weights(self, level: int) -> BlendedFunction:
+        blocks = self.pyramid[level]
+        latents = encode_latents(blocks, self.latents(blocks), self.engine, self.choices)
+        both = (BlendedFunction(blocks, latents, net) for net in (None, self.synthesis))
+        return min(both, key=self.cost)
+
+    def with_sent_weights(self, function: BlendedFunction) -> BlendedFunction:
+        from puncta.attributes.lvac.fit.blend import fitted_changes, usual_iterations
+
+        blocks, choices = function.blocks, self.choices
+        budget = choices.iterations or usual_iterations(len(self.values), choices.effort), PRICE
+        points, latents = in_order(blocks, self.pyramid, self.values), function.latents.decoded
+        changes = fitted_changes(blocks, points, latents, self.synthesis, budget, self.progress)
+        return replace(function, shipped=self.synthesis, changes=changes)
+
+    def contenders(self) -> list[BlendedFunction]:
+        """The best level, and the next coarser where fitting the weights might put that ahead."""
+        finest, *coarser = LEVELS if self.choices.level is None else [self.choices.level]
+        best = self.with_shipped_weights(finest)
+        for level in coarser:
+            if len(self.pyramid[level]) <= MERGED * len(best.blocks):
+                other = self.with_shipped_weights(level)
+                if (excess := self.cost(other) - self.cost(best)) > 0:
+                    return [best, other] if excess < CLOSE * rate_cost(best) else [best]
+                best = other
+        return [best]
+
+    def best(self) -> BlendedFunction:
+        shipped, weights = self.contenders(), self.choices.weights
+        sent = list(map(self.with_sent_weights, shipped)) if SENT in weights else []
+        return min(shipped * (SHIPPED in weights) + sent, key=self.cost)

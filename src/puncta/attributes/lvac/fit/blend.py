@@ -30,7 +30,7 @@ RUN_POINTS = 4096
 MOST_RUNS, JUDGING_RUNS = 256, 24
 LATENT_ITERATIONS, LATENT_RATE, MOMENTUM = 8, 0.6, 0.5
 RESTRAINT = 0.7  # what a latent pays for its squared distance from its mean, for each point
-WEIGHT_ITERATIONS, WEIGHT_RATE = {"default": 1500, "best": 6000}, 2e-3
+PASSES, WEIGHT_RATE = {"default": 5, "best": 20}, 2e-3
 BITS_OF_CHANGE, SMALL_CHANGE = 3.0, 0.01
 
 
@@ -156,6 +156,10 @@ def fitted_latents(
         latents = latents + velocity
     check_finite(latents.sum())
     return array(latents[1:])
+
+
+def usual_iterations(points: int, effort: str) -> int:
+    return PASSES[effort] * min(points // RUN_POINTS + 1, MOST_RUNS)
 
 
 def fitted_changes(
