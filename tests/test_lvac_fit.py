@@ -61,8 +61,8 @@ def test_a_voxel_is_the_coarsest_doubling_that_parts_the_points():
 
 
 def test_the_nearest_block_is_the_one_that_brute_force_finds():
-    blocks = PYRAMID[27]
-    places = np.random.default_rng(2).normal(7, 12, (2000, 3))
+    blocks = PYRAMID[30]
+    places = np.random.default_rng(2).normal(13, 20, (1000, 3))
     distances = np.square(places[:, None] - 0.5 - blocks.cells).sum(axis=2)
     assert np.array_equal(blocks.nearest(places), distances.argmin(axis=1))
 

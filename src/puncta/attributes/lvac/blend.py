@@ -12,7 +12,7 @@ import numpy as np
 
 from puncta.attributes.lvac.blocks import VOXEL_LEVEL, Blocks
 from puncta.attributes.lvac.networks import OUTPUTS
-from puncta.attributes.lvac.search import Bricks, cell_of, node_at
+from puncta.attributes.lvac.search import Bricks, cell_of, nearest_to, node_at
 from puncta.jit import inline, kernel
 from puncta.nn.functions import clamp, flush, rough_log2
 from puncta.nn.lanes import LANES, aligned, floats, fma, least, most, sqrt, where, whole_batches
@@ -210,15 +210,31 @@ def blend_patches(
         missed[point] = not total
 
 
+@kernel
+def extend_patches(
+    cells: np.ndarray,
+    patches: np.ndarray,
+    places: np.ndarray,
+    pairs: tuple[np.ndarray, np.ndarray],
+    results: np.ndarray,
+) -> None:
+    for pair in range(len(pairs[0])):
+        point, block = pairs[0][pair], pairs[1][pair]
+        x = min(max(places[point, 0] - 0.5 - cells[block, 0], -1.0), 1.0)
+        y = min(max(places[point, 1] - 0.5 - cells[block, 1], -1.0), 1.0)
+        z = min(max(places[point, 2] - 0.5 - cells[block, 2], -1.0), 1.0)
+        for channel in range(OUTPUTS):
+            results[point, channel] = value_of(patches, block, channel, x, y, z)
+
+
 def blended(blocks: Blocks, patches: np.ndarray, places: np.ndarray) -> np.ndarray:
     """The field at some places. Where no patch reaches, the nearest is held at its edge."""
     results, missed = np.empty((len(places), OUTPUTS), np.float32), np.empty(len(places), np.bool_)
     blend_patches(blocks.bricks, patches, places, results, missed)
     if missed.any():
-        owners = blocks.nearest(places[missed])
-        x, y, z = np.clip(places[missed] - 0.5 - blocks.cells[owners], -1, 1).T[..., None]
-        value, along_x, along_y, along_z = np.moveaxis(patches[owners], 2, 0)
-        results[missed] = value + along_x * x + along_y * y + along_z * z
+        points = np.flatnonzero(missed)
+        owners = nearest_to(blocks.boxes, places.take(points, axis=0))
+        extend_patches(blocks.cells, patches, places, (points, owners), results)
     return results
 
 

@@ -120,9 +120,10 @@ class Blocks:
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Each block's mean of values that are in the order of `points`."""
-        sums = np.rint(values * FIXED_ONE).astype(np.int64)
-        if len(self) < len(values):
-            sums = np.add.reduceat(sums, self.points.first[:-1])
+        fixed = np.rint(values * FIXED_ONE)
+        if len(self) == len(values):
+            return (fixed / FIXED_ONE).astype(np.float32, copy=False)
+        sums = np.add.reduceat(fixed.astype(np.int64), self.points.first[:-1])
         return (sums / (self.weights * FIXED_ONE)[:, None]).astype(np.float32)
 
     @cached_property

@@ -6,16 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from puncta.jit import inline, kernel
-from puncta.nn.lanes import count_bits
+from puncta.nn.lanes import (
+    LANES,
+    Floats,
+    aligned,
+    count_bits,
+    floats,
+    fma,
+    lane_numbers,
+    least_of,
+    lowest_bit,
+    mask_of,
+    most,
+    where,
+    whole_batches,
+)
+from puncta.nn.memory import get, put
 
 BRICK_BITS = 6  # a brick is 4 by 4 by 4 cells, which are consecutive in Morton order
 KEY, MASK, FIRST = range(3)
 EMPTY = -1
 GOLDEN = 0x61C8864680B583EB
 FAR = 2.0**21  # past every cell; places are held within it where only a cell is wanted
-RUN = 8  # blocks in a smallest box
-
-Place = tuple[float, float, float]
+REMOTE, NOWHERE = 1e9, 1e18  # the farthest place that is searched from, and where empty boxes are
 
 
 class Bricks(NamedTuple):
@@ -25,11 +38,10 @@ class Bricks(NamedTuple):
 
 
 class Boxes(NamedTuple):
-    """A heap of boxes around runs of blocks: box `n` holds boxes `2 n` and `2 n + 1`."""
+    """A tree of boxes around runs of blocks. Node `n` has children `32 n` to `32 n + 31`."""
 
-    bounds: np.ndarray  # box, lowest or highest cell, axis
-    cells: np.ndarray
-    pending: int  # the most boxes that a search keeps waiting
+    bounds: np.ndarray  # node, lowest or highest cell, axis, child
+    firsts: np.ndarray  # where the nodes of each depth start
 
 
 def bricks_of(keys: np.ndarray, cells: np.ndarray) -> Bricks:
@@ -83,47 +95,28 @@ def cell_of(place: float) -> int:
 
 
 def boxes_of(cells: np.ndarray) -> Boxes:
-    starts = np.arange(0, len(cells), RUN)
-    leaves = 1 << (len(starts) - 1).bit_length()
-    bounds = np.empty((2 * leaves, 2, 3))
-    bounds[:, 0], bounds[:, 1] = np.inf, -np.inf
-    for end, extreme in enumerate((np.minimum, np.maximum)):
-        bounds[leaves : leaves + len(starts), end] = extreme.reduceat(cells, starts)
-        for depth in reversed(range(leaves.bit_length() - 1)):
-            below = bounds[2 << depth : 4 << depth, end]
-            bounds[1 << depth : 2 << depth, end] = extreme(below[::2], below[1::2])
-    return Boxes(bounds, cells, leaves.bit_length() + 1)
+    depths, boxes = list[np.ndarray](), np.stack([cells.T, cells.T]).astype(np.float32)
+    while not depths or len(depths[0]) > 1:
+        nodes = np.empty((2, 3, whole_batches(boxes.shape[2]) * LANES), np.float32)
+        nodes[0], nodes[1], nodes[..., : boxes.shape[2]] = NOWHERE, -NOWHERE, boxes
+        nodes = nodes.reshape(2, 3, -1, LANES)
+        depths.insert(0, nodes.transpose(2, 0, 1, 3))
+        boxes = np.stack([nodes[0].min(axis=2), nodes[1].max(axis=2)])
+    bounds = aligned((sum(map(len, depths)), 2, 3, LANES))
+    np.concatenate(depths, out=bounds)
+    return Boxes(bounds, np.cumsum([0, *map(len, depths[:-1])]))
 
 
 @inline
-def distance_to(bounds: np.ndarray, box: int, place: Place) -> float:
-    total = 0.0
+def distances_to(bounds: np.ndarray, node: int, places: np.ndarray, point: int) -> Floats:
+    """Squared, from a place to the centres in each child's box."""
+    total = floats(0.0)
     for axis in range(3):
-        gap = max(bounds[box, 0, axis] - place[axis], place[axis] - bounds[box, 1, axis], 0.0)
-        total += gap * gap
+        place = min(max(places[point, axis] - 0.5, -REMOTE), REMOTE)
+        low, high = get(bounds, 6 * node + axis), get(bounds, 6 * node + 3 + axis)
+        gap = most(most(low - place, place - high), 0.0)
+        total = fma(gap, gap, total)
     return total
-
-
-@inline
-def nearest_block(boxes: Boxes, place: Place, pending: np.ndarray) -> int:
-    """The block whose cell is nearest to `place`. Ties fall the same way on every machine."""
-    (bounds, cells, _), leaves = boxes, len(boxes.bounds) // 2
-    best, least, pending[0], waiting = 0, np.inf, 1, 1
-    while waiting:
-        waiting -= 1
-        box = pending[waiting]
-        while box < leaves and distance_to(bounds, box, place) < least:
-            box *= 2
-            box += distance_to(bounds, box + 1, place) < distance_to(bounds, box, place)
-            pending[waiting] = box ^ 1
-            waiting += 1
-        if box >= leaves and distance_to(bounds, box, place) < least:
-            for block in range((box - leaves) * RUN, min((box - leaves + 1) * RUN, len(cells))):
-                x, y = cells[block, 0] - place[0], cells[block, 1] - place[1]
-                z = cells[block, 2] - place[2]
-                if x * x + y * y + z * z < least:
-                    best, least = block, x * x + y * y + z * z
-    return best
 
 
 @kernel
@@ -134,10 +127,24 @@ def find_owners(bricks: Bricks, places: np.ndarray, owners: np.ndarray) -> None:
 
 
 @kernel
-def find_nearest(boxes: Boxes, places: np.ndarray, pending: np.ndarray, owners: np.ndarray) -> None:
+def find_nearest(boxes: Boxes, places: np.ndarray, waiting: np.ndarray, owners: np.ndarray) -> None:
+    """Nearest box first. `waiting` has, for each depth, the distances of the children not tried."""
+    (bounds, firsts), last = boxes, len(boxes.firsts) - 1
     for point in range(len(places)):
-        place = places[point, 0] - 0.5, places[point, 1] - 0.5, places[point, 2] - 0.5
-        owners[point] = nearest_block(boxes, place, pending)
+        least, depth, node, owners[point] = np.float32(NOWHERE * REMOTE), 0, 0, 0
+        put(waiting, 0, distances_to(bounds, 0, places, point))
+        while depth >= 0:
+            distances = get(waiting, depth)
+            closest = least_of(distances)
+            lane = lowest_bit(mask_of(distances == closest))
+            if closest < least and depth < last:
+                put(waiting, depth, where(lane_numbers() == lane, np.inf, distances))
+                depth, node = depth + 1, node * LANES + lane
+                put(waiting, depth, distances_to(bounds, firsts[depth] + node, places, point))
+            else:
+                if closest < least:
+                    least, owners[point] = closest, node * LANES + lane
+                depth, node = depth - 1, node // LANES
 
 
 def owners_of(bricks: Bricks, places: np.ndarray) -> np.ndarray:
@@ -149,5 +156,5 @@ def owners_of(bricks: Bricks, places: np.ndarray) -> np.ndarray:
 
 def nearest_to(boxes: Boxes, places: np.ndarray) -> np.ndarray:
     owners = np.empty(len(places), np.int64)
-    find_nearest(boxes, places, np.zeros(boxes.pending, np.int64), owners)
+    find_nearest(boxes, places, aligned((len(boxes.firsts), LANES)), owners)
     return owners
