@@ -19,6 +19,9 @@ for cloud in ball, clouds.shuffled(ball), clouds.depth_view(60, 40), clouds.orie
         data = puncta.encode(cloud, effort=effort)
         assert puncta.decode(data).records.tobytes() == cloud.records.tobytes()
         print(hashlib.sha256(data).hexdigest())
+for codec in "raht", "raht-rlgr":
+    data = puncta.encode(clouds.oriented(3000), attribute_quality=80, attribute_codec=codec)
+    print(hashlib.sha256(data).hexdigest())
 """
 
 DAMAGE = """
@@ -66,7 +69,7 @@ def run(script, *arguments, **environment):
 @pytest.fixture(scope="module")
 def native():
     hashes = run(SAME_BYTES)
-    assert len(set(hashes)) == 8
+    assert len(set(hashes)) == 10
     return hashes
 
 

@@ -35,8 +35,8 @@ RAHT_SHAPES: Shapes = {
         FILTER: ((96, 128, 96, 64, FILTER_OUTPUTS), FROZEN),
     },
     "raht-default": {
-        LEAD: ((128, 96, 64, batch.OUTPUTS), (0.001, 300, 4, EAGER, 1)),
-        FOLLOWER: ((128, 64, 64, batch.OUTPUTS), (0.001, 300, 4, EAGER, 1)),
+        LEAD: ((128, 96, 64, batch.OUTPUTS), (0.001, 300, 4, 1000, 3)),
+        FOLLOWER: ((128, 64, 64, batch.OUTPUTS), (0.001, 300, 4, 1000, 3)),
         FILTER: ((96, 64, 32, FILTER_OUTPUTS), FROZEN),
     },
 }
