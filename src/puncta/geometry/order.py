@@ -1,7 +1,7 @@
 """The order of the records, given the points in the octree's own order.
 
-Sorted and Morton orders are only named. Any other is coded as hops along the nearest of those, among
-the points not yet listed, so that short hops are cheap and a shuffle costs no more than it must.
+Sorted and Morton orders are only named. Any other is coded as hops along the nearest of those,
+among the points not yet listed: short hops are cheap, and a shuffle costs no more than it must.
 """
 
 from collections.abc import Sequence
