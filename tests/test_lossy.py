@@ -4,6 +4,7 @@ import io
 import json
 import math
 import re
+import shlex
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -282,6 +283,12 @@ def test_the_commands_code_and_describe_a_lossy_stream(cli, scan):
     assert found["reordered"]
     assert found["lossy_attributes"]
     assert cli("verify", "scan.pnc", "--against", scan).status == 0
+
+
+def test_the_examples_in_the_docs_run(cli, scan):
+    page = (Path(__file__).parents[1] / "docs" / "lossy.md").read_text()
+    commands = re.findall(r"^puncta (encode .*)", page, re.MULTILINE)
+    assert [cli(*shlex.split(command)).status for command in commands] == [0, 0, 0]
 
 
 @pytest.mark.parametrize("settings", [{}, BASELINE], ids=str)
