@@ -85,3 +85,16 @@ def test_a_process_that_flushes_denormals_writes_the_same_bytes(native):
 def test_damaged_payloads_stay_in_bounds(tmp_path):
     (refused,) = run(DAMAGE, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path))
     assert int(refused) > 100
+
+
+def test_a_spoilt_kernel_cache_is_renewed(tmp_path):
+    script = (
+        "import numpy, puncta.notices, puncta.values.morton as m;"
+        "puncta.notices.on_compile(lambda: print('compiling'));"
+        "print(m.morton_codes(numpy.ones((3, 1)))[0])"
+    )
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == ["compiling", "7"]
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(index.read_bytes().replace(b"numba.core", b"numba.gone"))
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == ["compiling", "7"]
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == ["7"]

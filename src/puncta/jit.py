@@ -48,9 +48,12 @@ class SourceCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # The base class first loads all of Numba's library, which only compiling needs.
-        with suppress(OSError):
+        try:
             if compiled := self._load_overload(signature, context):
                 return compiled
+        except Exception:  # an entry may be cut short, or name a class from another release
+            with suppress(OSError):
+                self.flush()
         announce_compiling()
         return None
 
