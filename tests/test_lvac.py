@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from clouds import ball, depth_view, oriented
+from test_usage_docs import examples
 
 import puncta
 from puncta import notices
@@ -290,10 +291,11 @@ def test_bench_reruns_the_papers_experiments(cli, folder):
         "--plot",
         "all.png",
     )
-    status, out, _ = cli("bench", "ball.ply", "--lvac", "baselines,side-information", *options)
+    status, out, _ = cli("bench", "ball.ply", "--lvac", "all", *options)
     assert status == 0
-    assert "side-information: RGB PSNR over RAHT+RLGR RGB" in out
-    assert len(Path("all.tsv").read_text().splitlines()) == 1 + 2 * 3 + 22 * 2
+    assert "baselines: RGB PSNR over RAHT+RLGR RGB" in out
+    assert "hull: its members" in out
+    assert len(Path("all.tsv").read_text().splitlines()) == 1 + 2 * 3 + 38 * 2
     assert Path("all.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -310,3 +312,9 @@ def test_the_recipe_makes_every_shipped_net(cli, folder, corpus):
         for model in (made, shipped)
     ]
     assert shapes[0] == shapes[1]
+
+
+def test_the_examples_in_the_docs(cli, scan):
+    for line in examples("lvac.md", "sh").splitlines():
+        assert cli(*line.split()[1:]).status == 0, line
+    exec(examples("lvac.md", "python"), {})

@@ -193,13 +193,18 @@ def decode_chunks(
         wait()
 
 
-def start_decoding(
-    chunk: Chunk,
-    records: np.ndarray,
-    slabs_of: Callable[[Grid], list[Slab]],
-    models: Models,
-    workers: Workers,
-) -> Callable[[], None]:
+class Frame(NamedTuple):
+    """What starts every lossy payload, and a cursor at the rest."""
+
+    group: Group
+    grid: Grid
+    span: Span
+    kept: bytes
+    steps: list[np.ndarray]
+    rest: Cursor
+
+
+def frame_of(chunk: Chunk, records: np.ndarray) -> Frame:
     cursor = Cursor(io.BytesIO(chunk.payload), "a lossy chunk")
     has, space = divmod(cursor.varint(most=0x7F), 1 << SPACE_BITS)
     if space >= len(Space) or not (group := Group(Space(space), chunk.fields)).fits(records.dtype):
@@ -211,7 +216,18 @@ def start_decoding(
     kept = cursor.blob() if has & Has.KEPT else b""
     width = len(group.columns(records)[0])
     steps = unpack_steps(cursor.take(2 * min(width, CHANNELS)), group.space, width)
-    slabs = slabs_of(Grid(unit, bool(has & Has.HALVES)))
+    return Frame(group, Grid(unit, bool(has & Has.HALVES)), span, kept, steps, cursor)
+
+
+def start_decoding(
+    chunk: Chunk,
+    records: np.ndarray,
+    slabs_of: Callable[[Grid], list[Slab]],
+    models: Models,
+    workers: Workers,
+) -> Callable[[], None]:
+    group, grid, span, kept, steps, cursor = frame_of(chunk, records)
+    slabs = slabs_of(grid)
     payloads = [*(cursor.blob() for _ in slabs[1:]), cursor.take(cursor.remaining)]
 
     def code(slab: Slab, payload: bytes) -> None:

@@ -36,7 +36,9 @@ class Options:
     @classmethod
     def parse(cls, codec: str, settings: Iterable[str], effort: str) -> Self:
         if codec not in CODERS:
-            raise SettingsError(f"attribute codec must be {', '.join(CODERS)}, not {codec!r}")
+            raise SettingsError(
+                f"attribute codec must be {', '.join(CODERS)} or lvac, not {codec!r}"
+            )
         coder, own = CODERS[codec], dict(setting.partition("=")[::2] for setting in settings)
         if unknown := [key for key in own if key not in KEYS[coder]]:
             raise SettingsError(

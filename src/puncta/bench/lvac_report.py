@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 
 from puncta.attributes.lvac.networks import ARCHITECTURES
 from puncta.bench.lvac_trials import CURVED, EXPERIMENTS, FLAT, LEVELS, RGB, Setup, Trial, fitted
@@ -57,10 +58,12 @@ def mean_gain(anchor: Curve, tested: Curve) -> float:
     if low >= high:
         return math.nan
     rates = np.linspace(math.log(low), math.log(high), 64)
-    ours, theirs = (
-        np.interp(rates, np.log([r for r, _ in c]), [p for _, p in c]) for c in (tested, anchor)
-    )
-    return float(np.mean(ours - theirs))
+    return float(np.mean(psnr_by_log_rate(tested)(rates) - psnr_by_log_rate(anchor)(rates)))
+
+
+def psnr_by_log_rate(curve: Curve) -> PchipInterpolator:
+    best = dict(curve)  # of equal rates, the higher PSNR comes last and stays
+    return PchipInterpolator(np.log(list(best)), list(best.values()))
 
 
 def saving(anchor: Curve, tested: Curve) -> str:
@@ -94,12 +97,17 @@ def hulls_of(trials: Sequence[Trial]) -> dict[str, Curve]:
     }
 
 
+def members_of(trials: Sequence[Trial]) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [("weights", "networks and levels")]
+    for (name, bits), hull in zip(PARAMETER_BITS.items(), hulls_of(trials).values(), strict=True):
+        owners = {p: s.label for s in EXPERIMENTS["hull"] for p in curve_of(trials, s, bits)}
+        rows.append((name, ", ".join(dict.fromkeys(owners[point] for point in hull))))
+    return rows
+
+
 def tables(trials: Sequence[Trial], experiments: Sequence[str]) -> Iterator[Table]:
     def gain(curve: Curve) -> str:
         return f"{mean_gain(curve_of(trials, RGB), curve):+.2f}".replace("+nan", "")
-
-    def listed(title: str, curves: dict[str, Curve]) -> Table:
-        return title, [("curve", "dB"), *((label, gain(curve)) for label, curve in curves.items())]
 
     def normalisation(name: str, level: int) -> str:
         return saving(
@@ -111,9 +119,8 @@ def tables(trials: Sequence[Trial], experiments: Sequence[str]) -> Iterator[Tabl
             f"{trials[0].file}, {name}: RGB PSNR over {RGB.label}, {RATES[0]:g} to {RATES[1]:g} bpp"
         )
         if name in ("baselines", "encoder"):
-            yield listed(
-                title, {setup.label: curve_of(trials, setup) for setup in EXPERIMENTS[name]}
-            )
+            gains = ((setup.label, gain(curve_of(trials, setup))) for setup in EXPERIMENTS[name])
+            yield title, [("curve", "dB"), *gains]
         elif name == "networks":
             yield grid(
                 f"{title}, weights free",
@@ -140,7 +147,7 @@ def tables(trials: Sequence[Trial], experiments: Sequence[str]) -> Iterator[Tabl
                 f"{trials[0].file}, {name}: BD-rate, weights free", FLAT + CURVED, normalisation
             )
         else:
-            yield listed(title, hulls_of(trials))
+            yield f"{trials[0].file}, {name}: its members, from the lowest rate", members_of(trials)
 
 
 def panels(trials: Sequence[Trial], experiments: Sequence[str]) -> Iterator[Panel]:
@@ -194,5 +201,5 @@ def draw(
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.3)
-        axes.legend(fontsize="small")
+        axes.legend(fontsize="x-small")
     figure.savefig(file, format=format, dpi=80)

@@ -19,6 +19,7 @@ from puncta.nn.lanes import LANES, aligned, floats, fma, least, most, sqrt, wher
 from puncta.nn.memory import RECORD, gather, get, put
 from puncta.nn.models import Weights
 from puncta.nn.net import Net, new_net, predict
+from puncta.workers import Workers
 
 STEPS = np.array([step for step in product((-1, 0, 1), repeat=3) if np.abs(step).sum() < 3])
 STEPS = STEPS[np.argsort(~STEPS.any(axis=1), kind="stable")]
@@ -27,6 +28,7 @@ TERMS = 4  # of a patch: its value at the block's centre, and its slope along ea
 KINDS = 2  # of weights: the first channel's, and the others'
 PATCH_OUTPUTS = KINDS * TERMS * AROUND
 GAIN, LARGEST = 0.25, 2.0**24
+TASK_BLOCKS = 1 << 16
 
 # Rows of a net's inputs.
 SIZES, CENTROIDS, LEAD, OTHERS, SUMMARY, INPUTS = 0, SLOTS, 4 * SLOTS, 94, 112, 128
@@ -125,11 +127,11 @@ def weigh_taps(net: Net, batch: Batch, channel: int, term: int) -> np.ndarray:
 
 @kernel
 def shape_patches(
-    scene: Scene, net: Net, batch: Batch, terms: np.ndarray, patches: np.ndarray
+    scene: Scene, start: int, net: Net, batch: Batch, terms: np.ndarray, patches: np.ndarray
 ) -> None:
-    """Add to flat patches. The net's value is the one at the centroid, where the latent is."""
+    """Add to the flat patches from block `start` on. The net gives the value at the centroid."""
     for first in range(0, len(patches), LANES):
-        look(scene, first, batch, net.units)
+        look(scene, start + first, batch, net.units)
         predict(net)
         centroid = gather(scene.shapes, batch.around, AROUND, SLOTS)
         for channel in range(OUTPUTS):
@@ -144,13 +146,23 @@ def shape_patches(
                 patches[first + lane, term // TERMS, term % TERMS] += terms[term, lane]
 
 
-def patches_of(blocks: Blocks, latents: np.ndarray, weights: Weights | None) -> np.ndarray:
+def patches_of(
+    blocks: Blocks, latents: np.ndarray, weights: Weights | None, workers: Workers | None = None
+) -> np.ndarray:
     """By block, channel and term. Without a net they are flat."""
     patches = np.zeros((len(blocks), OUTPUTS, TERMS), np.float32)
     patches[:, :, 0] = latents
     if weights:
-        net, terms = new_net(weights, INPUTS, (PATCH_OUTPUTS,)), aligned((OUTPUTS * TERMS, LANES))
-        shape_patches(scene_of(blocks, latents), net, new_batch(), terms, patches)
+        scene, starts = scene_of(blocks, latents), range(0, len(blocks), TASK_BLOCKS)
+
+        def shape(start: int) -> None:
+            net, terms = (
+                new_net(weights, INPUTS, (PATCH_OUTPUTS,)),
+                aligned((OUTPUTS * TERMS, LANES)),
+            )
+            shape_patches(scene, start, net, new_batch(), terms, patches[start:][:TASK_BLOCKS])
+
+        list((workers.map if workers else map)(shape, starts))
     return patches
 
 

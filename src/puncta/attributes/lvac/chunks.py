@@ -7,12 +7,11 @@ import numpy as np
 
 from puncta.attributes import spans
 from puncta.attributes.cells import Slab, unit_of
-from puncta.attributes.groups import Group, Space, find_groups
+from puncta.attributes.groups import Group, find_groups
 from puncta.attributes.lossy import (
-    SPACE_BITS,
     Grid,
     GroupEncoder,
-    Has,
+    frame_of,
     offsets_of,
     pack_steps,
     unpack_steps,
@@ -20,12 +19,10 @@ from puncta.attributes.lossy import (
 )
 from puncta.attributes.lvac import coder
 from puncta.attributes.lvac.choices import Choices
-from puncta.attributes.lvac.networks import OUTPUTS
 from puncta.attributes.signals import from_signals
 from puncta.attributes.spans import Span
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
-from puncta.stream.wire import Cursor, damaged
 from puncta.workers import Workers
 
 RUN = 1 << 16  # points evaluated at once, so that their arrays stay in the cache
@@ -46,7 +43,7 @@ class GroupField(NamedTuple):
             values = from_signals(signals, len(columns), space)
             spans.restore(columns, np.arange(len(values[0])), values, self.span, space)
 
-        fill_run(0)  # alone, since functions work out their tables when first asked
+        fill_run(0)  # not on a worker, since a function hands them work when it is first asked
         workers.map(fill_run, range(RUN, len(records), RUN))
 
 
@@ -104,16 +101,7 @@ def decode_fields(
     fields = []
     for chunk in (chunk for chunk in chunks if chunk.coder is Coder.LVAC):
         offsets = np.column_stack(offsets_of(positions, len(records)))
-        cursor = Cursor.over(chunk.payload, "a lossy chunk")
-        has, space = divmod(cursor.varint(most=0x7F), 1 << SPACE_BITS)
-        if space >= len(Space) or not (group := Group(Space(space), chunk.fields)).fits(
-            records.dtype
-        ):
-            raise damaged("a lossy chunk does not fit its fields")
-        span = Span.unpack(cursor) if has & Has.SPAN else Span()
-        kept = cursor.blob() if has & Has.KEPT else b""
-        width = len(group.columns(records)[0])
-        steps = unpack_steps(cursor.take(2 * min(width, OUTPUTS)), group.space, width)
+        group, _, span, kept, steps, cursor = frame_of(chunk, records)
         fields.append(
             GroupField(group, span, coder.decode(offsets, steps, cursor, (models, workers)))
         )

@@ -69,7 +69,10 @@ class Search:
     def with_shipped_weights(self, level: int) -> BlendedFunction:
         blocks = self.pyramid[level]
         latents = encode_latents(blocks, self.latents(blocks), self.engine, self.choices)
-        both = (BlendedFunction(blocks, latents, net) for net in (None, self.synthesis))
+        both = (
+            BlendedFunction(blocks, latents, self.engine.workers, net)
+            for net in (None, self.synthesis)
+        )
         return min(both, key=self.cost)
 
     def with_sent_weights(self, function: BlendedFunction) -> BlendedFunction:

@@ -87,6 +87,7 @@ def decode_latents(cursor: Cursor, blocks: Blocks, is_halved: bool, engine: Engi
 class BlendedFunction:
     blocks: Blocks
     latents: Latents
+    workers: Workers
     shipped: Weights | None  # without a net, patches are flat
     changes: Changes | None = None
 
@@ -96,7 +97,7 @@ class BlendedFunction:
         if weights and self.changes:
             layers = (layer.astype(np.float16) for layer in self.changes.applied(weights.layers))
             weights = weights._replace(layers=tuple(layers))
-        return patches_of(self.blocks, self.latents.decoded, weights)
+        return patches_of(self.blocks, self.latents.decoded, weights, self.workers)
 
     def at(self, positions: np.ndarray) -> np.ndarray:
         return blended(self.blocks, self.patches, self.blocks.places(positions))
@@ -112,4 +113,6 @@ class BlendedFunction:
         has, shipped = Has(cursor.varint(most=sum(Has))), net_of(model, SYNTHESIS)
         changes = Changes.unpack(cursor, shipped.layers) if Has.CHANGES in has else None
         latents = decode_latents(cursor, blocks, Has.HALVES in has, engine)
-        return cls(blocks, latents, shipped if Has.NETWORK in has else None, changes)
+        return cls(
+            blocks, latents, engine.workers, shipped if Has.NETWORK in has else None, changes
+        )
