@@ -59,6 +59,7 @@ class Opened:
 
     @cached_property
     def functions(self) -> "StreamField":
+        """What answers `field`. It reads tiles as it needs them, so keep this stream open."""
         from puncta.codec.field import StreamField  # loads Numba, which takes 0.4 s
 
         return StreamField(self._stream, self._workers)

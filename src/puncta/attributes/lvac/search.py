@@ -97,9 +97,9 @@ def cell_of(place: float) -> int:
 def boxes_of(cells: np.ndarray) -> Boxes:
     depths, boxes = list[np.ndarray](), np.stack([cells.T, cells.T]).astype(np.float32)
     while not depths or len(depths[0]) > 1:
-        nodes = np.empty((2, 3, whole_batches(boxes.shape[2]) * LANES), np.float32)
-        nodes[0], nodes[1], nodes[..., : boxes.shape[2]] = NOWHERE, -NOWHERE, boxes
-        nodes = nodes.reshape(2, 3, -1, LANES)
+        padded = np.empty((2, 3, whole_batches(boxes.shape[2]) * LANES), np.float32)
+        padded[0], padded[1], padded[..., : boxes.shape[2]] = NOWHERE, -NOWHERE, boxes
+        nodes = padded.reshape(2, 3, -1, LANES)
         depths.insert(0, nodes.transpose(2, 0, 1, 3))
         boxes = np.stack([nodes[0].min(axis=2), nodes[1].max(axis=2)])
     bounds = aligned((sum(map(len, depths)), 2, 3, LANES))
