@@ -223,7 +223,7 @@ def test_only_fitting_needs_torch(cli, scan, monkeypatch):
     for name in [name for name in sys.modules if name == "torch" or ".lvac.fit" in name]:
         monkeypatch.setitem(sys.modules, name, None)
     status, _, err = cli("encode", scan, *LVAC)
-    assert (status, "puncta[train]" in err) == (1, True)
+    assert (status, ".[train]" in err) == (1, True)
     assert cli("encode", scan, *LVAC, "--effort", "fast", "--verify").status == 0
     assert len(puncta.decode(fitted)) == len(BALL)
 

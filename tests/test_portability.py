@@ -27,17 +27,23 @@ for codec in "raht", "raht-rlgr":
 DAMAGE = """
 import dataclasses, warnings
 import clouds, numpy as np
+from puncta.attributes.options import Options
+from puncta.stream.chunk import Coder
 from puncta.codec.tile import TileSettings, decode_tile, encode_tile
 from puncta.errors import StreamError
 from puncta.nn.models import Models
 from puncta.workers import Workers
 warnings.simplefilter("error", RuntimeWarning)
-rng, models, refused = np.random.default_rng(0), Models.for_effort("fast"), 0
+rng, models, refused = np.random.default_rng(0), Models.for_effort("fast", lossy=True), 0
 ball = clouds.ball(8)
 doubled = clouds.Cloud.from_records(np.repeat(ball.records, 2))
+exact = ball, clouds.shuffled(doubled), clouds.depth_view(30, 20), clouds.oriented(500)
+cases = [(cloud, TileSettings()) for cloud in exact]
+for coder in Coder.RAHT, Coder.RAHT_RLGR:
+    cases.append((exact[3], TileSettings(True, None, Options(coder), 70)))
 with Workers(1) as workers:
-    for cloud in ball, clouds.shuffled(doubled), clouds.depth_view(30, 20), clouds.oriented(500):
-        chunks = encode_tile(cloud.records, TileSettings(), models, workers).chunks
+    for cloud, settings in cases:
+        chunks = encode_tile(cloud.records, settings, models, workers).chunks
         for _ in range(250):
             at = rng.integers(len(chunks))
             data = bytearray(chunks[at].payload)

@@ -50,6 +50,17 @@ class Group(NamedTuple):
         ]
         return (columns[:3], columns[3:]) if self.space.is_colour else (columns, [])
 
+    def not_bytes(self, records: np.ndarray) -> np.ndarray | None:
+        """Where a colour packed in a float is a plain NaN or text's whole number, not bytes."""
+        first = records[(records.dtype.names or ())[self.fields[0]]]
+        if not (self.space.is_colour and len(self.fields) == first.ndim == 1):
+            return None
+        if first.dtype.kind != "f":
+            return None
+        with np.errstate(invalid="ignore"):
+            is_whole = (first >= 1) & (first < 2**32) & (first == np.floor(first))
+        return is_whole | (first.view("<u4") == np.float32(np.nan).view("<u4"))
+
     def fits(self, dtype: np.dtype) -> bool:
         columns = self.columns(np.zeros(0, dtype))[0]
         kinds = "f" if self.space is Space.DIRECTION else "fiu"
@@ -60,7 +71,9 @@ class Group(NamedTuple):
             return False
         if self.space in (Space.PLAIN, Space.OPPONENT):
             return bool(columns) and (self.space is Space.PLAIN or len(columns) % 3 == 0)
-        return len(columns) == 3
+        # One span serves all three channels of a colour.
+        types = {column.dtype for column in columns}
+        return len(columns) == 3 and (len(types) == 1 or not self.space.is_colour)
 
 
 def find_groups(dtype: np.dtype, colour: Space = Space.YUV) -> list[Group]:

@@ -119,6 +119,8 @@ class GroupEncoder:
         if alphas or kept is not None:
             flags = np.ones((len(columns + alphas), len(records)), np.bool_)
             flags[: self.width] = False if kept is None else kept
+            if (rows := group.not_bytes(records)) is not None:
+                flags |= rows
             self.kept = spans.pack_kept(columns + alphas, flags)
         parts = {
             Has.UNIT: struct.pack("<f", grid.unit) * (grid.unit != 1),

@@ -33,6 +33,11 @@ class Options:
     price: float = 0.09  # of a bit, in squared steps
     threaded: bool = True  # whether a large tile is cut in two
 
+    @property
+    def may_be_exact(self) -> bool:
+        """Where that is smaller. The other coders are asked for by name, for what they are."""
+        return self.coder is Coder.RAHT
+
     @classmethod
     def parse(cls, codec: str, settings: Iterable[str], effort: str) -> Self:
         if codec not in CODERS:
@@ -46,6 +51,8 @@ class Options:
             )
         if (space := own.get("space", "yuv").lower()) not in COLOUR_SPACES:
             raise SettingsError(f"space must be {' or '.join(COLOUR_SPACES)}, not {space!r}")
+        if space == "rgb" and "chroma" in own:
+            raise SettingsError("chroma has no meaning with space=rgb")
         numbers = {key: number_in(*LIMITS[key], key, own[key]) for key in LIMITS if key in own}
         return cls(coder, COLOUR_SPACES[space], threaded=effort != "best", **numbers)
 

@@ -16,6 +16,7 @@ from puncta.stream.wire import Cursor, blob, damaged, floats
 PEAK = 255.0
 LARGEST, SMALLEST = 1e30, 1e-30
 SAMPLE, TAIL = 8192, 200  # the bulk is a sample less a 200th at each end
+MARKERS = 2
 WIDEST_PEAK, FARTHEST = 8, 32  # in widths of the bulk
 
 Columns = Sequence[np.ndarray]
@@ -65,11 +66,21 @@ def scaled(columns: Columns, space: Space) -> Scaled:
     return Scaled(span, list(map(filled, values, usable)), ~usable)
 
 
+def bulk_of(values: np.ndarray) -> tuple[float, float]:
+    """A marker for missing data may be common, so the outermost distinct values go too."""
+    sample = np.sort(values[:: len(values) // SAMPLE + 1])
+    bottom, top = sample[len(sample) // TAIL], sample[-1 - len(sample) // TAIL]
+    distinct = np.unique(sample)
+    if skipped := max(len(distinct) // TAIL, min(len(distinct) // 4, MARKERS)):
+        low, high = distinct[skipped], distinct[-1 - skipped]
+        is_wide = max(bottom, low) < min(top, high)
+        bottom, top = (max(bottom, low), min(top, high)) if is_wide else (low, high)
+    return bottom, top
+
+
 def span_of(values: np.ndarray, usable: np.ndarray, is_colour: bool, is_float: bool) -> Span:
     """Also takes the outliers out of `usable`."""
-    sample = values[usable]
-    sample = np.sort(sample[:: len(sample) // SAMPLE + 1])
-    bottom, top = sample[len(sample) // TAIL], sample[-1 - len(sample) // TAIL]
+    bottom, top = bulk_of(values[usable])
     bulk = top - bottom
     if is_colour:
         # A type does not say what white is. Lighting may take a few values a little above it.

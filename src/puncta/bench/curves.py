@@ -50,7 +50,7 @@ def bd_rates(curves: Curves, anchor: str) -> dict[str, dict[str, float]]:
 def check_drawable(path: Path) -> None:
     """Refuse before the measuring what could not be drawn after it."""
     if not find_spec("matplotlib"):
-        raise SettingsError("drawing needs Matplotlib: pip install 'puncta[bench]'")
+        raise SettingsError("drawing needs Matplotlib: pip install '.[bench]' in puncta's folder")
     if path.suffix.lower() not in PICTURE_SUFFIXES:
         raise SettingsError(f"{path}: a plot must end in one of {', '.join(PICTURE_SUFFIXES)}")
 

@@ -1,5 +1,6 @@
 """Turns a source into a stream."""
 
+from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
@@ -22,6 +23,8 @@ from puncta.errors import SettingsError
 from puncta.formats.reader import Reader
 from puncta.stream.container import TileWriter
 
+SMALL_POINTS = 20_000
+
 
 def encode_stream(
     source: Source, file: BinaryIO, settings: Settings, progress: Progress | None = None
@@ -39,7 +42,7 @@ def encode_stream(
                 # Read to the end all the same, so that a malformed file is refused.
                 drain(reader.runs(run_size(reader.count, reader.dtype)), reader.tail())
                 file.write(whole_file.whole_stream(source))
-            elif has_rival:
+            elif has_rival or (source.has_content and _is_small_and_lossy(reader.count, coder)):
                 survey = pipeline.workers.submit(whole_file.survey, source, pipeline)
                 _write_tiles(reader, source.suffix, file, settings, coder)
                 if smaller := whole_file.smaller_stream(source, survey.result(), file.tell()):
@@ -50,6 +53,12 @@ def encode_stream(
                 _write_tiles(reader, source.suffix, file, settings, coder)
         if settings.verify:
             compare(open_stream(file), source, pipeline)
+
+
+def _is_small_and_lossy(count: int, coder: TileCoder) -> bool:
+    """Whether the file itself through zstd might be smaller than what a quality gives."""
+    keeps_the_rest = replace(coder.loss, approximated=False).keeps_values
+    return coder.may_be_exact and keeps_the_rest and count <= SMALL_POINTS
 
 
 def _check_digits(reader: Reader | CloudSource, settings: Settings, has_rival: bool) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from puncta.attributes.cells import FARTHEST
+from puncta.attributes.groups import find_groups
 from puncta.attributes.lvac.blocks import VOXEL_LEVEL
 from puncta.attributes.lvac.chunks import GroupField
 from puncta.attributes.lvac.harmonics import seen_colours
@@ -15,6 +16,7 @@ from puncta.codec.decoder import Stream, TiledStream
 from puncta.codec.positions import position_columns
 from puncta.codec.records import names_of, narrow, opaque, with_fields
 from puncta.errors import SettingsError
+from puncta.metrics.fields import colour_peak
 from puncta.stream.chunk import Coder
 from puncta.workers import Workers
 
@@ -44,6 +46,25 @@ class TileField(NamedTuple):
         for group in self.groups:
             group.fill(records, offsets, workers)
         return records
+
+
+def _repainted(own: np.ndarray, found: np.ndarray) -> list[str]:
+    """Write the colour of `found` as `own` stores colour. Gives the fields that are left to add."""
+    names = names_of(found.dtype)
+    targets, sources = (
+        [group for group in find_groups(records.dtype) if group.space.is_colour]
+        for records in (own, found)
+    )
+    if not (targets and sources):
+        return list(names)
+    colour = np.array(sources[0].columns(found)[0])
+    for group in targets:
+        columns = group.columns(own)[0]
+        white = colour_peak(np.array(columns))
+        scaled = colour * (white / colour_peak(colour))
+        for column, values in zip(columns, scaled, strict=True):
+            column[:] = values if column.dtype.kind == "f" else np.rint(values).clip(0, white)
+    return [name for field, name in enumerate(names) if field not in sources[0].fields]
 
 
 class StreamField:
@@ -120,11 +141,12 @@ class StreamField:
         return Cloud(given, **fields)
 
     def painted(self, cloud: Cloud) -> Cloud:
-        """The cloud with these fields added, or in place of its own of the same names."""
-        found, own = self.records_at(cloud.positions), cloud.records
-        columns = {
-            name: records[name] for records in (own, found) for name in names_of(records.dtype)
-        }
+        """The cloud with these fields added, or in place of its own. Colour keeps its form."""
+        found = self.records_at(cloud.positions)
+        own = opaque(cloud.records).copy().view(cloud.records.dtype)
+        added = _repainted(own, found)
+        columns = {name: own[name] for name in names_of(own.dtype)}
+        columns |= {name: found[name] for name in added}
         kinds = [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
         records = np.empty(len(cloud), kinds)
         for name, column in columns.items():

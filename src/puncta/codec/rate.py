@@ -24,6 +24,8 @@ def meet_rate(
     It takes a quality and gives the file's size. With None it leaves the lossy fields out, and from
     then on `estimate` guesses their bytes.
     """
+    if not points:
+        raise SettingsError("it has no points, so no rate in bits a point can be met")
     budget, fixed = bpp * points / 8, write(None)
     low, high = 0.0, float(FINEST_QUALITY)
     sizes: dict[float, int] = {}
@@ -38,7 +40,7 @@ def meet_rate(
         low, high = (quality, high) if size <= budget else (low, quality)
     # In a very small file, sizes may jump over the whole window.
     if (size := sizes.get(low) or write(low)) > budget:
-        least = math.ceil(8000 * size / max(points, 1)) / 1000
+        least = math.ceil(8000 * size / points) / 1000
         raise SettingsError(
             f"{bpp:g} bpp cannot be met with exact geometry: the least is {least:g}"
         )

@@ -1,6 +1,6 @@
 """Codes one run of records as chunks: positions, their order, and then the other fields."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,16 +10,21 @@ from puncta.attributes import lossy
 from puncta.attributes.lvac.choices import Choices
 from puncta.attributes.lvac.chunks import GroupField, decode_fields, field_encoders
 from puncta.attributes.options import Options
+from puncta.codec import fallback
 from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
 from puncta.codec.positions import encode_positions, position_columns, position_numbers
 from puncta.codec.records import names_of, opaque
 from puncta.geometry import voxels
 from puncta.nn.models import Models
 from puncta.stream import zstd
-from puncta.stream.chunk import Chunk, Coder
+from puncta.stream.chunk import Chunk, Coder, bytes_in
 from puncta.stream.wire import damaged
+from puncta.values.bits import runs_of
 from puncta.values.slabs import Slab
+from puncta.values.splits import field_of
 from puncta.workers import Workers
+
+BEST_EXACT_GAIN = 0.25  # the exact coder is not expected under this share of quick zstd
 
 
 @dataclass(frozen=True)
@@ -63,12 +68,19 @@ class TileEncoder:
                 lossy.group_encoders(records, columns, options, workers) if options else []
             )
         taken = {field for encoder in self.groups for field in encoder.group.fields}
-        exact = dict.fromkeys(f for f in attribute_order(records.dtype) if f not in taken)
-        slabs = Slab.cut(len(records), columns, positions.uses_octree) if exact else []
-        fields = FieldEncoder(Coder.VALUES, records, exact, slabs, models, workers)
-        self.position_chunks, self.field_chunks = cache(positions.chunks), cache(fields.chunks)
         self.records, self.source_rows = records, positions.source_rows
-        self.models, self.workers = models, workers
+        self.models, self.workers, self.uses_octree = models, workers, positions.uses_octree
+        self.position_chunks = cache(positions.chunks)
+        self.field_chunks = cache(self.start_exact(records, taken).chunks)
+        is_free = options is not None and options.may_be_exact
+        self.original = opaque(records).copy().view(records.dtype) if is_free else None
+        self.exact_chunks: list[Chunk] | None = None
+
+    def start_exact(self, records: np.ndarray, left_out: Container[int]) -> FieldEncoder:
+        fields = dict.fromkeys(f for f in attribute_order(records.dtype) if f not in left_out)
+        columns = position_columns(records)
+        slabs = Slab.cut(len(records), columns, self.uses_octree) if fields else []
+        return FieldEncoder(Coder.VALUES, records, fields, slabs, self.models, self.workers)
 
     def code(self, quality: float | None) -> CodedTile:
         """With no quality, the lossy fields are left out."""
@@ -78,8 +90,21 @@ class TileEncoder:
             if quality is not None
         ]
         first = self.position_chunks()
-        chunks = [*first, *self.field_chunks(len(first)), *(wait(len(first)) for wait in started)]
-        return CodedTile(chunks, self.records, self.source_rows)
+        exact, approximate = self.field_chunks(len(first)), [wait(len(first)) for wait in started]
+        if self.original is not None and exact_may_win(self.original, approximate):
+            if self.exact_chunks is None:
+                self.exact_chunks = self.start_exact(self.original, ()).chunks(len(first))
+            if bytes_in(self.exact_chunks) <= bytes_in(exact + approximate):
+                return CodedTile(first + self.exact_chunks, self.original, self.source_rows)
+        return CodedTile(first + exact + approximate, self.records, self.source_rows)
+
+
+def exact_may_win(records: np.ndarray, approximate: Sequence[Chunk]) -> bool:
+    """At a high quality, or on fields with few distinct values, loss may buy nothing."""
+    sample = runs_of(records)
+    columns = [field_of(sample, field) for chunk in approximate for field in chunk.fields]
+    quick_size = sum(fallback.quick_size_of(column.tobytes()) for column in columns)
+    return quick_size * len(records) / len(sample) * BEST_EXACT_GAIN < bytes_in(approximate)
 
 
 def encode_tile(

@@ -11,7 +11,7 @@ from puncta.codec.pipeline import Pipeline
 from puncta.codec.records import box_of, names_of, opaque
 from puncta.codec.settings import Settings
 from puncta.nn.models import Models
-from puncta.stream.chunk import Chunk, Coder
+from puncta.stream.chunk import Chunk, Coder, bytes_in
 from puncta.stream.container import Tile, hash_records
 from puncta.stream.index import Box
 from puncta.workers import Workers
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from puncta.codec.tile import TileEncoder
 
 HELD_TILES = 3  # between tries at a rate; the others start afresh, so that memory stays bounded
-ENTRY = 8  # about the bytes that the container adds to a chunk
 
 Coded = tuple[Tile, Box, np.ndarray | None]
 
@@ -47,6 +46,7 @@ class TileCoder:
         self._options = settings.attribute_options() if loss.approximated else None
         is_learned = self._options is not None and self._options.coder is Coder.RAHT
         self.models = Models.for_effort(settings.effort, settings.model, lossy=is_learned)
+        self.may_be_exact = self._options is not None and self._options.may_be_exact
         self._repeats = settings.bpp is not None
         self._held: dict[int, TileEncoder] = {}
         self._summaries: dict[int, list[Summary]] = {}
@@ -66,9 +66,7 @@ class TileCoder:
                 if number < HELD_TILES:
                     self._held[number] = encoder
             coded = encoder.code(self.quality)
-            if rival and (
-                chunk := rival(sum(len(chunk.payload) + ENTRY for chunk in coded.chunks))
-            ):
+            if rival and (chunk := rival(bytes_in(coded.chunks))):
                 coded = CodedTile([chunk], records, None)
             tile = Tile(len(run), hash_records(coded.records), coded.chunks)
             return tile, box_of(coded.records), coded.source_rows

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from puncta.formats.columns import Lose
+from puncta.formats.columns import Column, Lose
 
 CHANNEL_SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
 PACKED_COLOURS = {"rgba": ("red", "green", "blue", "alpha"), "rgb": ("red", "green", "blue")}
@@ -62,6 +62,18 @@ class Content:
                 if all(part in self.names and self.dtype[part] == np.uint8 for part in channels):
                     return self.converted(channels, _packer(name))
         return self
+
+
+def is_packed_colour(column: Column) -> bool:
+    is_word = column.dtype.itemsize == 4 and column.repeat == 1 and not column.is_list
+    return is_word and column.name.lower() in PACKED_COLOURS
+
+
+def printable_colour(packed: np.ndarray) -> np.ndarray:
+    """An opaque colour with much red has the bits of a NaN. With alpha one lower, it prints."""
+    bits = packed.view("<u4")
+    is_colour = np.isnan(packed) & (bits != np.float32(np.nan).view("<u4"))
+    return np.where(is_colour, bits ^ 1 << CHANNEL_SHIFTS["alpha"], bits).view("<f4")
 
 
 def _unpacker(name: str) -> Callable[[np.ndarray], Fields]:

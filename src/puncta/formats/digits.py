@@ -30,10 +30,10 @@ LARGEST_EXACT_INTEGER = 2**53
 class TypeSurvey:
     """Watches the values of a text column go by, then names the type that holds them all."""
 
-    def __init__(self, declared: np.dtype) -> None:
+    def __init__(self, declared: np.dtype, is_packed_colour: bool = False) -> None:
         from puncta.formats.long_digits import LongDigits  # loads Arrow
 
-        self._declared = declared
+        self._declared, self._is_packed_colour = declared, is_packed_colour
         self._long = LongDigits()
         self._styles = STYLES if declared.kind == "f" and declared.itemsize <= 4 else ()
         self._all_whole = True
@@ -60,6 +60,13 @@ class TypeSurvey:
 
     @property
     def dtype(self) -> np.dtype:
+        # Text gives a packed colour as an integer, or as the float with the same bits.
+        if (
+            self._is_packed_colour
+            and self._all_whole
+            and 0 <= self._lowest <= self._highest < 2**32
+        ):
+            return np.dtype("<u4")
         if self._all_whole and (self._declared.kind != "f" or self._has_long_integers):
             integer = integer_type(self._declared, self._lowest, self._highest)
             if integer is not None:

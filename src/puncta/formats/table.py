@@ -14,6 +14,7 @@ import numpy as np
 from puncta.cloud import Layout
 from puncta.formats import binary
 from puncta.formats.columns import Column, Rows, in_use
+from puncta.formats.content import is_packed_colour
 from puncta.formats.digits import SHORTEST, TypeSurvey, integer_type
 from puncta.formats.reader import Reader
 from puncta.formats.source import BLOCK_BYTES, Source
@@ -92,7 +93,11 @@ class _SpooledTable:
         self._columns = columns
         self._spool = source.spool()
         self._block_sizes: list[int] = []
-        self._surveys = {column: TypeSurvey(column.dtype) for column in columns if is_text}
+        self._surveys = {
+            column: TypeSurvey(column.dtype, is_packed_colour(column))
+            for column in columns
+            if is_text
+        }
         self._longest = dict.fromkeys(columns, 1)
         self._total = dict.fromkeys(columns, 0)
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from puncta.errors import FormatError
 from puncta.formats.columns import Column, Span, in_use, lengths_in
+from puncta.formats.content import is_packed_colour, printable_colour
 from puncta.formats.digits import LARGEST_EXACT_INTEGER, printed_values
 from puncta.formats.long_digits import LONG_STYLES, in_style
 from puncta.formats.source import BLOCK_BYTES, Source, quoted
@@ -152,6 +153,8 @@ def print_rows(
     cells = []
     for column in columns:
         values, lengths = run[column.name], lengths_in(run, column)
+        if is_packed_colour(column) and values.dtype == np.float32:
+            values = printable_colour(values)
         if column.is_list:
             cells.append(_words_for(lengths))
         if values.ndim == 1:

@@ -43,7 +43,7 @@ def _load_scene(path: Path) -> Any:
         import trimesh
     except ImportError as error:
         raise PunctaError(
-            f"reading meshes needs {error.name}: pip install 'puncta[train]'"
+            f"reading meshes needs {error.name}: pip install '.[train]' in puncta's folder"
         ) from error
     data = path.read_bytes()
     gzipped = path.suffix.lower() == ".gz"

@@ -193,8 +193,14 @@ def _difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _colour_scores(
     ours: np.ndarray, theirs: np.ndarray, there: Matches, back: Matches
 ) -> dict[str, float]:
-    our_peak = colour_peak(ours)
-    their_peak = our_peak if theirs.dtype == ours.dtype else colour_peak(theirs)
+    our_peak, their_peak = colour_peak(ours), colour_peak(theirs)
+    if our_peak != their_peak and theirs.dtype == ours.dtype:
+        # Coding may take a dark cloud across a threshold, but hardly changes its level.
+        our_level, their_level = (
+            np.abs(c[np.isfinite(c)], dtype=float).mean() for c in (ours, theirs)
+        )
+        if our_level / 16 < their_level < our_level * 16:
+            their_peak = our_peak
     rgb_errors = (
         _difference(ours / np.float64(our_peak), _nearest_colours(there, theirs) / their_peak),
         _difference(theirs / np.float64(their_peak), _nearest_colours(back, ours) / our_peak),

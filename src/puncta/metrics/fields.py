@@ -38,9 +38,13 @@ def reflectance_of(cloud: Cloud) -> np.ndarray | None:
 
 def colour_peak(colour: np.ndarray) -> int:
     """White's value. Types cannot tell: floats run to 1 or 255, and LAS may hold 8 bits in 16."""
-    largest = colour[np.isfinite(colour)].max(initial=0)
-    if colour.dtype.kind == "f" and largest < 2:
-        return 1
+    values = colour[np.isfinite(colour)]
+    largest = values.max(initial=0)
+    if colour.dtype.kind == "f":
+        # Lighting may take a few floats far above white.
+        largest = np.quantile(values, 0.995, method="lower") if len(values) else 0
+        if largest < 2:
+            return 1
     return 255 if largest < 256 else 65535
 
 

@@ -1,7 +1,10 @@
 """The unit that a tile is made of."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+
+ENTRY_BYTES = 8  # of a chunk's entry and checksum
 
 
 class Coder(IntEnum):
@@ -30,3 +33,8 @@ class Chunk:
     fields: tuple[int, ...]
     reads: tuple[int, ...]
     payload: bytes
+
+
+def bytes_in(chunks: Iterable[Chunk]) -> int:
+    """About what they take in a stream."""
+    return sum(len(chunk.payload) + ENTRY_BYTES for chunk in chunks)

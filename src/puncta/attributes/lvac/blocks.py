@@ -12,11 +12,13 @@ import numpy as np
 
 from puncta.attributes.lvac.search import Boxes, Bricks, boxes_of, bricks_of, nearest_to, owners_of
 from puncta.attributes.raht.tree import Level, Tree, level_above, splits_of
+from puncta.errors import SettingsError
 from puncta.stream.wire import damaged
 from puncta.values.morton import morton_codes, stable_order
 
 VOXEL_LEVEL = 30
 MOST_VOXELS = 2.0**20  # along an axis
+APART = 0.9  # the share of distinct positions that must get a voxel of their own
 LEAST_VOXEL, GREATEST_VOXEL = 1e-60, 1e60
 FIXED_ONE = 1 << 16  # sums over a block are of integers, so that their order cannot matter
 
@@ -42,6 +44,13 @@ def voxel_side(positions: np.ndarray) -> float:
     finest = float(np.median(gaps[gaps < 1.5 * gaps.min()]))
     side = finest = max(finest, float(positions.max()) / (MOST_VOXELS - 2), LEAST_VOXEL)
     partings = partings_at(positions, side)
+    if len(partings) + 1 < APART * len(positions):
+        distinct = len(np.unique(positions, axis=0))
+        if len(partings) + 1 < APART * distinct:
+            raise SettingsError(
+                "LVAC cannot tell the points apart, as some lie over a million spacings away: "
+                "remove those, or use --attribute-codec raht"
+            )
     side *= 2 ** ((int(partings.min()).bit_length() - 1) // 3) if len(partings) else 1
     # A larger voxel also moves the grid, which may put two points together after all.
     while side > finest and len(partings_at(positions, side)) < len(partings):

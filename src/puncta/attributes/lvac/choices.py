@@ -39,6 +39,10 @@ class Choices(Options):
     iterations: int | None = None
     effort: str = "default"
 
+    @property
+    def may_be_exact(self) -> bool:
+        return False
+
     @classmethod
     def of(cls, settings: Iterable[str], effort: str) -> Self:
         own = {key: value for key, _, value in (each.partition("=") for each in settings)}
@@ -59,7 +63,8 @@ class Choices(Options):
             raise SettingsError("fast effort fits nothing: it has only blend, with shipped weights")
         if effort != "fast" and not find_spec("torch"):
             raise SettingsError(
-                "fitting LVAC needs torch: pip install 'puncta[train]', or use --effort fast"
+                "fitting LVAC needs torch: pip install '.[train]' in puncta's folder, "
+                "or use --effort fast"
             )
         if weights == AUTO and (effort == "fast" or papers_schedule):
             weights = SENT if papers_schedule else SHIPPED
