@@ -149,5 +149,5 @@ def test_bad_files_get_a_clear_error(tmp_path, name, text, message):
 
 def test_without_trimesh_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "trimesh", None)
-    with pytest.raises(PunctaError, match=r"needs trimesh: pip install 'puncta\[train\]'"):
+    with pytest.raises(PunctaError, match=r"needs trimesh: pip install '\.\[train\]'"):
         load_mesh("a.glb")

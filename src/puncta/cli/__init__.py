@@ -1,5 +1,6 @@
 """The `puncta` command. Each command's module imports the library only when it runs."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -42,4 +43,6 @@ def main() -> None:
     # Being told to stop unwinds as Ctrl-C does, which removes an unfinished output.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     notices.on_compile(lambda: terminal.warn("compiling for this processor; later runs skip this"))
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # collecting Numba's objects on the way out would take 0.1 s
+    sys.exit(status)
