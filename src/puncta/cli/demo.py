@@ -51,4 +51,4 @@ def demo(threads: Threads = None) -> None:
     terminal.say()
     terminal.table(rows)
     terminal.say()
-    terminal.say("Both streams decoded to the original file, byte for byte.")
+    terminal.say("Each stream decoded to the original file, byte for byte.")

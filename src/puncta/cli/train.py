@@ -42,7 +42,9 @@ def train(
         from puncta.training import lvac, recipes
         from puncta.training.trainer import Trainer
     except ModuleNotFoundError as error:
-        raise PunctaError(f"training needs {error.name}: install puncta's `train` extra") from None
+        raise PunctaError(
+            f"training needs {error.name}: pip install '.[train]' in puncta's folder"
+        ) from None
 
     if recipe == LVAC:
         output_path(output, is_folder=True)
