@@ -76,3 +76,12 @@ def test_verifying_reads_what_is_printed(folder, monkeypatch):
     monkeypatch.setattr("puncta.formats.text.LONG_STYLES", ())
     with pytest.raises(puncta.StreamError, match="as it is printed"):
         puncta.encode_file("a.ply", "a.pnc", verify=True)
+
+
+def test_long_digits_are_guarded_under_either_spelling_of_an_axis(folder):
+    rows = [[repr(value) for value in row] for row in ROWS.tolist()]
+    rows[200][1] = "1700000000.123456789123"
+    write(rows)
+    Path("a.ply").write_text(Path("a.ply").read_text().replace("double y", "double Y"))
+    with pytest.raises(puncta.SettingsError, match="'Y' has more digits"):
+        puncta.encode_file("a.ply", "c.pnc", fields=["x", "y"])

@@ -14,7 +14,7 @@ from puncta.codec.header import TilesHeader
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline, Progress
 from puncta.codec.rate import meet_rate
-from puncta.codec.records import drain, run_size, with_fields
+from puncta.codec.records import drain, names_of, run_size, with_fields
 from puncta.codec.settings import Settings
 from puncta.codec.sources import CloudSource, Source
 from puncta.codec.tail import write_tail
@@ -63,7 +63,7 @@ def _is_small_and_lossy(count: int, coder: TileCoder) -> bool:
 
 def _check_digits(reader: Reader | CloudSource, settings: Settings, has_rival: bool) -> None:
     """Digits beyond float64 are kept only where the file's own text can be stored."""
-    kept = set(reader.too_precise) & set(settings.fields or reader.too_precise)
+    kept = set(reader.too_precise) & set(names_of(with_fields(reader.dtype, settings.fields)))
     if settings.precision:
         kept -= set(position_fields(reader.dtype) or ())
     if kept and not has_rival:
