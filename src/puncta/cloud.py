@@ -35,6 +35,10 @@ def position_fields(dtype: np.dtype) -> tuple[str, str, str] | None:
     return found[0], found[1], found[2]
 
 
+def field_of(records: np.ndarray, field: int) -> np.ndarray:
+    return records[(records.dtype.names or ())[field]]
+
+
 def packed(dtype: np.dtype) -> np.dtype:
     """The same fields in the same order, little-endian and without gaps."""
     return repack_fields(dtype).newbyteorder("<")

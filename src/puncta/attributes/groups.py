@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from puncta.cloud import field_of
+
 COLOUR_NAMES = (
     ("red", "green", "blue"),
     ("r", "g", "b"),
@@ -40,7 +42,7 @@ class Group(NamedTuple):
 
     def columns(self, records: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Views of the values that may change, and of any alpha that shares their field."""
-        fields = [records[(records.dtype.names or ())[field]] for field in self.fields]
+        fields = [field_of(records, field) for field in self.fields]
         is_packed = len(fields) == 1 and fields[0].ndim == 1 and fields[0].itemsize == 4
         if self.space.is_colour and is_packed:  # as PCD keeps it, in one float or integer
             blue, green, red, alpha = fields[0].view((np.uint8, 4)).T
@@ -52,7 +54,7 @@ class Group(NamedTuple):
 
     def not_bytes(self, records: np.ndarray) -> np.ndarray | None:
         """Where a colour packed in a float is a plain NaN or text's whole number, not bytes."""
-        first = records[(records.dtype.names or ())[self.fields[0]]]
+        first = field_of(records, self.fields[0])
         if not (self.space.is_colour and len(self.fields) == first.ndim == 1):
             return None
         if first.dtype.kind != "f":

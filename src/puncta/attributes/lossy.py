@@ -1,6 +1,5 @@
 """One lossy chunk for each group of fields: what its payload holds, and how it is made and read."""
 
-import io
 import struct
 from collections.abc import Callable, Sequence
 from enum import IntFlag
@@ -97,7 +96,7 @@ def write_back(
 
 def write_kept(records: np.ndarray, group: Group, data: bytes) -> np.ndarray:
     columns, alphas = group.columns(records)
-    cursor = Cursor(io.BytesIO(data), "a lossy chunk")
+    cursor = Cursor.over(data, "a lossy chunk")
     return spans.unpack_kept(cursor, columns + alphas)
 
 
@@ -207,7 +206,7 @@ class Frame(NamedTuple):
 
 
 def frame_of(chunk: Chunk, records: np.ndarray) -> Frame:
-    cursor = Cursor(io.BytesIO(chunk.payload), "a lossy chunk")
+    cursor = Cursor.over(chunk.payload, "a lossy chunk")
     has, space = divmod(cursor.varint(most=0x7F), 1 << SPACE_BITS)
     if space >= len(Space) or not (group := Group(Space(space), chunk.fields)).fits(records.dtype):
         raise damaged("a lossy chunk does not fit its fields")
@@ -233,7 +232,7 @@ def start_decoding(
     payloads = [*(cursor.blob() for _ in slabs[1:]), cursor.take(cursor.remaining)]
 
     def code(slab: Slab, payload: bytes) -> None:
-        own = Cursor(io.BytesIO(payload), cursor.part)
+        own = Cursor.over(payload, cursor.part)
         if chunk.coder is Coder.RAHT:
             signals = learned.decode(slab.tree, steps, own, models)
         else:

@@ -12,6 +12,7 @@ import numpy as np
 from puncta.attributes.groups import Space
 from puncta.stream import zstd
 from puncta.stream.wire import Cursor, blob, damaged, floats
+from puncta.values.bits import filled
 
 PEAK = 255.0
 LARGEST, SMALLEST = 1e30, 1e-30
@@ -91,12 +92,6 @@ def span_of(values: np.ndarray, usable: np.ndarray, is_colour: bool, is_float: b
     peak = bulk if is_colour else min(high - low, WIDEST_PEAK * bulk or math.inf)
     # Adding zero drops the sign of -0.0, which min and max keep on some processors only.
     return Span(float(low) + 0.0, float(high) + 0.0, float(max(peak, SMALLEST)))
-
-
-def filled(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """With the last usable value in each gap, which costs next to nothing to code."""
-    rows = np.maximum.accumulate(np.where(usable, np.arange(len(values)), usable.argmax()))
-    return np.where(usable, values, 0)[rows]
 
 
 def lengths_of(vectors: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from puncta.attributes.lvac.harmonics import seen_colours
 from puncta.cloud import AXES, Cloud, position_fields
 from puncta.codec.decoder import Stream, TiledStream
 from puncta.codec.positions import position_columns
-from puncta.codec.records import names_of, narrow, opaque, with_fields
+from puncta.codec.records import copy_of, names_of, narrow, opaque, with_fields
 from puncta.errors import SettingsError
 from puncta.metrics.fields import colour_peak
 from puncta.stream.chunk import Coder
@@ -143,7 +143,7 @@ class StreamField:
     def painted(self, cloud: Cloud) -> Cloud:
         """The cloud with these fields added, or in place of its own. Colour keeps its form."""
         found = self.records_at(cloud.positions)
-        own = opaque(cloud.records).copy().view(cloud.records.dtype)
+        own = copy_of(cloud.records)
         added = _repainted(own, found)
         columns = {name: own[name] for name in names_of(own.dtype)}
         columns |= {name: found[name] for name in added}

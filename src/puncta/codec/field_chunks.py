@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from puncta.cloud import position_fields
+from puncta.cloud import field_of, position_fields
 from puncta.codec import fallback
 from puncta.codec.records import names_of
 from puncta.nn.models import Models
@@ -13,7 +13,6 @@ from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
 from puncta.values.fields import FieldPayload, decode_fields, start_encoding
 from puncta.values.slabs import Slab
-from puncta.values.splits import field_of
 from puncta.workers import Workers
 
 BEST_FIELD_GAIN = 0.75  # bolder than for a whole file, since a miss here breaks no promise

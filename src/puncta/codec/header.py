@@ -1,6 +1,5 @@
 """What a stream says of itself before its body."""
 
-import io
 import re
 from dataclasses import dataclass
 from typing import Self
@@ -71,7 +70,7 @@ class TilesHeader:
         model = header.blob()
         header.finish()
 
-        cursor = Cursor(io.BytesIO(description), header.part)
+        cursor = Cursor.over(description, header.part)
         suffix = _read_suffix(cursor)
         count = cursor.varint()
         dtype = _read_dtype(cursor)

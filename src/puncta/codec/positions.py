@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puncta.cloud import position_fields
+from puncta.cloud import field_of, position_fields
 from puncta.codec.field_chunks import FieldEncoder
 from puncta.codec.records import names_of
 from puncta.geometry import order
@@ -14,7 +14,7 @@ from puncta.geometry.voxels import Voxels, start_encoding
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
 from puncta.values.slabs import Slab
-from puncta.values.splits import Kind, choose_split, field_of
+from puncta.values.splits import Kind, choose_split
 from puncta.workers import Workers
 
 TRIAL_RECORDS = 16384

@@ -1,13 +1,12 @@
 """Rounds positions to a grid through the origin."""
 
-from decimal import Decimal
-
 import numpy as np
 
 from puncta.cloud import position_fields
-from puncta.codec.records import names_of, opaque
+from puncta.codec.records import copy_of, names_of
 from puncta.codec.settings import Steps
 from puncta.errors import SettingsError
+from puncta.values.lattice import multiples_of
 
 MAX_WHOLE_STEP = 1 << 62
 MAX_CELL = 1 << 50  # further out, a step is lost in the rounding of float64 itself
@@ -24,7 +23,7 @@ def steps_for(dtype: np.dtype, precision: Steps) -> Steps:
 
 def round_positions(records: np.ndarray, steps: Steps) -> np.ndarray:
     """A copy on the grid. A value stays as it is where its type cannot hold the grid point."""
-    rounded = opaque(records).copy().view(records.dtype)
+    rounded = copy_of(records)
     for name, step in zip(_positions(records.dtype), steps, strict=True):
         column = rounded[name]
         if column.dtype.kind == "f":
@@ -42,20 +41,14 @@ def _positions(dtype: np.dtype) -> tuple[str, str, str]:
 
 @np.errstate(all="ignore")
 def _round_floats(column: np.ndarray, step: float) -> None:
-    # 3 * 0.1 is not 0.3, but 3 * 1 / 10 is: text then prints as briefly as the step was typed.
-    numerator, denominator = map(float, Decimal(repr(step)).as_integer_ratio())
-
-    def grid_points(cells: np.ndarray) -> np.ndarray:
-        return (cells * numerator / denominator).astype(column.dtype)
-
-    values = column.astype(np.float64)
+    lattice, values = multiples_of(step), column.astype(np.float64)
     cells = np.rint(values / step) + 0.0  # cell -0.0 is cell 0
-    points = grid_points(cells)
+    points = lattice.points(cells, column.dtype)
 
     # Narrowing a grid point to the column's type can leave its neighbour the nearer of the two.
     far = np.flatnonzero((np.abs(points - values) > step / 2) & np.isfinite(points))
     errors = points[far] - values[far]
-    others = grid_points(cells[far] - np.sign(errors))
+    others = lattice.points(cells[far] - np.sign(errors), column.dtype)
     points[far] = np.where(np.abs(others - values[far]) < np.abs(errors), others, points[far])
 
     np.copyto(column, points, where=(np.abs(cells) < MAX_CELL) & np.isfinite(points))

@@ -38,6 +38,10 @@ def opaque(records: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(records).view(f"V{records.dtype.itemsize}")
 
 
+def copy_of(records: np.ndarray) -> np.ndarray:
+    return opaque(records).copy().view(records.dtype)
+
+
 def joined(runs: Iterable[np.ndarray], dtype: np.dtype) -> np.ndarray:
     return np.concatenate([opaque(run) for run in (np.empty(0, dtype), *runs)]).view(dtype)
 

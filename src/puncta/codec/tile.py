@@ -10,10 +10,11 @@ from puncta.attributes import lossy
 from puncta.attributes.lvac.choices import Choices
 from puncta.attributes.lvac.chunks import GroupField, decode_fields, field_encoders
 from puncta.attributes.options import Options
+from puncta.cloud import field_of
 from puncta.codec import fallback
 from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
 from puncta.codec.positions import encode_positions, position_columns, position_numbers
-from puncta.codec.records import names_of, opaque
+from puncta.codec.records import copy_of, names_of, opaque
 from puncta.geometry import voxels
 from puncta.nn.models import Models
 from puncta.stream import zstd
@@ -21,7 +22,6 @@ from puncta.stream.chunk import Chunk, Coder, bytes_in
 from puncta.stream.wire import damaged
 from puncta.values.bits import runs_of
 from puncta.values.slabs import Slab
-from puncta.values.splits import field_of
 from puncta.workers import Workers
 
 BEST_EXACT_GAIN = 0.25  # the exact coder is not expected under this share of quick zstd
@@ -59,7 +59,7 @@ class TileEncoder:
         if positions.source_rows is not None:
             records = opaque(records)[positions.source_rows].view(records.dtype)
         elif settings.lossy:
-            records = opaque(records).copy().view(records.dtype)  # to take the decoded values
+            records = copy_of(records)  # to take the decoded values
         columns, options = position_columns(records), settings.lossy
         if isinstance(options, Choices):
             self.groups = field_encoders(records, columns, options, workers)
@@ -73,7 +73,7 @@ class TileEncoder:
         self.position_chunks = cache(positions.chunks)
         self.field_chunks = cache(self.start_exact(records, taken).chunks)
         is_free = options is not None and options.may_be_exact
-        self.original = opaque(records).copy().view(records.dtype) if is_free else None
+        self.original = copy_of(records) if is_free else None
         self.exact_chunks: list[Chunk] | None = None
 
     def start_exact(self, records: np.ndarray, left_out: Container[int]) -> FieldEncoder:

@@ -1,6 +1,5 @@
 """The list at the end of a stream that says where each tile is and what it holds."""
 
-import io
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -55,7 +54,7 @@ class Index:
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        cursor = Cursor(io.BytesIO(data), "the index")
+        cursor = Cursor.over(data, "the index")
         tiles = cursor.listed(lambda: TileEntry.unpack(cursor))
         tail = cursor.listed(lambda: TailEntry.unpack(cursor))
         cursor.finish()

@@ -29,6 +29,10 @@ def varint(number: int) -> bytes:
     return bytes(digits)
 
 
+def signed(number: int) -> bytes:
+    return varint(2 * abs(number) - (number < 0))
+
+
 def blob(data: bytes) -> bytes:
     return varint(len(data)) + data
 
@@ -90,6 +94,11 @@ class Cursor:
                     return number
                 break
         raise damaged(f"a number in {self.part} is out of range")
+
+    def signed(self, most: int = 2**63) -> int:
+        """`most` bounds the number as stored, which is about twice its size."""
+        number = self.varint(most)
+        return number >> 1 ^ -(number & 1)
 
     def member(self, enum: type[Member]) -> Member:
         number = self.varint()

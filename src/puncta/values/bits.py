@@ -60,18 +60,15 @@ def runs_of(column: np.ndarray) -> np.ndarray:
     return np.concatenate([column[run * stride :][:RUN] for run in range(RUNS)])
 
 
+def filled(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """With the last usable value in each gap, which costs next to nothing to code."""
+    rows = np.maximum.accumulate(np.where(usable, np.arange(len(values)), usable.argmax()))
+    return np.where(usable, values, 0)[rows]
+
+
 def roughness(steps: np.ndarray) -> float:
     """About the bits that each would take."""
     return float(np.frexp(steps)[1].mean()) if len(steps) else 0.0
-
-
-def signed(number: int) -> bytes:
-    return varint(2 * abs(number) - (number < 0))
-
-
-def read_signed(cursor: Cursor) -> int:
-    number = cursor.varint()
-    return -(number + 1) // 2 if number % 2 else number // 2
 
 
 def pack_array(array: np.ndarray) -> bytes:

@@ -34,6 +34,11 @@ class Lattice(NamedTuple):
 WHOLE_NUMBERS = Lattice(0.0, 1.0, 1.0)
 
 
+def multiples_of(step: float) -> Lattice:
+    """3 * 0.1 is not 0.3, but 3 * 1 / 10 is: text then prints as briefly as the step was typed."""
+    return Lattice(0.0, *map(float, Decimal(repr(step)).as_integer_ratio()))
+
+
 def exact_lattice(values: np.ndarray, step: float | None) -> Lattice | None:
     """A decimal lattice that gives nearly all of the sorted `values` bit for bit."""
     for lattice in decimal_lattices(step):
@@ -53,7 +58,7 @@ def exact_lattice(values: np.ndarray, step: float | None) -> Lattice | None:
 
 def decimal_lattices(step: float | None) -> Iterator[Lattice]:
     if step:
-        yield Lattice(0.0, *map(float, Decimal(repr(step)).as_integer_ratio()))
+        yield multiples_of(step)
     for decimals in range(MAX_DECIMALS + 1):
         yield Lattice(0.0, 1.0, float(10**decimals))
     for decimals in range(1, MAX_DECIMALS + 1):

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from puncta.stream.wire import Cursor, blob, damaged, floats, varint
+from puncta.stream.wire import Cursor, blob, damaged, floats, signed, varint
 from puncta.values.bits import (
     bits_of,
     deviated,
@@ -19,8 +19,6 @@ from puncta.values.bits import (
     ordinals,
     pack_array,
     read_array,
-    read_signed,
-    signed,
 )
 from puncta.values.lattice import MAX_INDEX, Lattice
 from puncta.values.raw import pack_digits, unpack_digits
@@ -171,7 +169,7 @@ class Grid(Indexed):
 
     @classmethod
     def read(cls, cursor: Cursor, dtype: np.dtype, limit: int, count: int) -> Self:
-        first, lattice = read_signed(cursor), Lattice(*cursor.floats(3))
+        first, lattice = cursor.signed(), Lattice(*cursor.floats(3))
         return cls(dtype, limit, first, lattice, bool(cursor.varint(1)))
 
     def restore(self, cursor: Cursor, cells: np.ndarray) -> np.ndarray:
@@ -219,7 +217,7 @@ class FixedPoint(Indexed):
 
     @classmethod
     def read(cls, cursor: Cursor, dtype: np.dtype, limit: int, count: int) -> Self:
-        first, exponent, precision = read_signed(cursor), read_signed(cursor), cursor.varint(53)
+        first, exponent, precision = cursor.signed(), cursor.signed(), cursor.varint(53)
         if abs(exponent) > MAX_EXPONENT:
             raise damaged("a scale has an impossible exponent")
         return cls(dtype, limit, first, exponent, precision)

@@ -8,6 +8,7 @@ from puncta.values.bits import (
     OUTLIERS,
     bits_of,
     bulk_of,
+    filled,
     ordinals,
     roughness,
     runs_of,
@@ -140,8 +141,7 @@ def cells_from(indices: np.ndarray) -> tuple[int, int, np.ndarray]:
         usable = (indices > max(low - margin, -MAX_INDEX)) & (
             indices < min(high + margin, MAX_INDEX)
         )
-        rows = np.where(usable, np.arange(len(indices)), usable.argmax())
-        indices = indices[np.maximum.accumulate(rows)] if usable.any() else np.zeros(len(indices))
+        indices = filled(indices, usable)
     whole = indices.astype(np.int64)
     first = int(whole.min())
     limit = int(whole.max()) - first + 1

@@ -11,12 +11,12 @@ from typing import Self
 
 import numpy as np
 
-from puncta.cloud import position_fields
+from puncta.cloud import field_of, position_fields
+from puncta.formats.content import PACKED_COLOURS
 from puncta.stream.wire import Cursor, damaged, floats, listed, varint
 from puncta.values.bits import deviated, deviations, spread_sample
 from puncta.values.lattice import WHOLE_NUMBERS, Lattice, fitted_lattice
 
-PACKED_COLOURS = ("rgb", "rgba")
 COLOUR_BYTES = [1, 2, 0, 3]  # green first: it predicts the others best
 MAX_RAY = 1 << 24
 SMALLEST_GUESS = 1e-30
@@ -92,10 +92,6 @@ class Split:
         if kind is Kind.BYTES or not 0 < len(sources) < 4 or not are_floats(dtype, field, *sources):
             raise damaged("a field is split in an impossible way")
         return cls(kind, sources, Lattice(*cursor.floats(3)) if kind is Kind.RAY else WHOLE_NUMBERS)
-
-
-def field_of(records: np.ndarray, field: int) -> np.ndarray:
-    return records[(records.dtype.names or ())[field]]
 
 
 def is_word(field: np.dtype) -> bool:

@@ -26,7 +26,7 @@ from puncta.nn.lanes import LANES
 from puncta.nn.models import Models
 from puncta.nn.net import new_net
 from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder, with_room
-from puncta.stream.wire import Cursor, varint
+from puncta.stream.wire import Cursor, signed, varint
 
 LEAD, FOLLOWER, FILTER = "raht-lead", "raht-follower", "raht-filter"
 SIDES = 1.0, 1.26, 1.587  # the mean side of a cell, over the three splits of an octave
@@ -40,8 +40,7 @@ class Outline(NamedTuple):
     silent: Sequence[int]  # how many of the finest levels are only predicted
 
     def pack(self) -> bytes:
-        folded = (2 * abs(root) - (root < 0) for root in self.roots)
-        return b"".join(map(varint, (*folded, *self.silent)))
+        return b"".join([*map(signed, self.roots), *map(varint, self.silent)])
 
 
 def encode(
@@ -69,9 +68,9 @@ def decode(
 ) -> list[np.ndarray]:
     outlines = []
     for own_steps in steps:
-        folded = [cursor.varint(most=LARGEST_ROOT) for _ in own_steps]
+        roots = [cursor.signed(most=LARGEST_ROOT) for _ in own_steps]
         silent = [cursor.varint(most=len(tree.levels)) for _ in own_steps]
-        outlines.append(Outline([root >> 1 ^ -(root & 1) for root in folded], silent))
+        outlines.append(Outline(roots, silent))
     walk = Walk(new_decoder(cursor.take(cursor.remaining)), tree, models)
     unknown = [new_records(0)] * len(tree.levels)
     return [walk.code(*pair, unknown) for pair in zip(outlines, steps, strict=True)]
