@@ -120,7 +120,7 @@ def simulated_sweep(
     place = pose.x, pose.y, ground_height(scene, float(pose.x), float(pose.y)) + sensor.height
     rays = _turned(starts, pose.heading) + place, _turned(directions, pose.heading)
     echoes = np.stack([cast(scene, *rays, rng) for _ in range(1 + sensor.dual)], axis=2)
-    ray, ranges, intensities = _measured(sensor, *echoes, laser, rng)
+    ray, ranges, intensities = _measured(sensor, echoes[0], echoes[1], laser, rng)
     if not sensor.compensated:
         starts = _turned(sensor.origins[laser], azimuths)
         directions = _turned(beams[laser], azimuths)
