@@ -6,9 +6,9 @@ from pytest import approx
 
 from puncta.cloud import Cloud
 from puncta.errors import SettingsError
+from puncta.geometry.kd_tree import build_tree
+from puncta.geometry.matching import match
 from puncta.metrics import bd_rate, compare
-from puncta.metrics.kd_tree import build_tree
-from puncta.metrics.neighbours import match
 from puncta.metrics.normals import estimate_normals
 from puncta.workers import Workers
 

@@ -90,8 +90,9 @@ def open(source: StrPath | Data, *, threads: int | None = None) -> Opened:
 def encode(cloud: Cloud, **settings: Any) -> bytes:
     """Compress a cloud, exactly unless `settings` ask for a loss.
 
-    They are `effort`, `reorder`, `precision`, `fields`, `model`, `verify`, `threads`,
-    `attribute_quality`, `geometry_quality`, `bpp`, `attribute_codec` and `set`.
+    They are `effort`, `reorder`, `precision`, `fields`, `model`, `verify`, `threads`, `quality`,
+    `geometry_quality`, `attribute_quality`, `bpp`, `allow_loss`, `geometry_codec`,
+    `attribute_codec` and `set`.
     """
     file = io.BytesIO()
     encode_stream(_cloud_source(cloud), file, Settings.parse(**settings))
@@ -118,8 +119,9 @@ def write(
     """Write the format that the suffix names. A .pnc takes the settings of `encode`."""
     path = Path(path)
     if is_stream(path):
+        checked = Settings.parse(allow_loss=allow_loss, **settings)
         with new_file(path, force=force) as file:
-            encode_stream(_cloud_source(cloud), file, Settings.parse(**settings))
+            encode_stream(_cloud_source(cloud), file, checked)
         return
     if settings:
         raise SettingsError(f"{path}: only a {STREAM_SUFFIX} file takes {', '.join(settings)}")

@@ -30,18 +30,27 @@ def encode(
         str | None,
         Option(metavar="STEP[,STEP,STEP]", help="Round positions, in the file's units."),
     ] = None,
+    quality: Annotated[
+        str | None, Option(metavar="Q", help="0 to 100: lossy geometry and attributes together.")
+    ] = None,
     attribute_quality: Annotated[
         str | None,
         Option(metavar="Q", help="0 to 100: lossy colour, reflectance, normals and splats."),
     ] = None,
     geometry_quality: Annotated[
-        str | None, Option(metavar="exact", help="With --bpp: spend on attributes alone.")
+        str | None, Option(metavar="Q", help="0 to 100, or exact: lossy positions.")
     ] = None,
     bpp: Annotated[
         float | None, Option(metavar="R", help="Bits a point for the whole file, at most.")
     ] = None,
+    allow_loss: Annotated[
+        bool, Option("--allow-loss", help="Let lossy geometry drop faces or an organised grid.")
+    ] = False,
+    geometry_codec: Annotated[
+        str, Option(metavar="auto|octree|unifhid|scan", help="The coder of positions.")
+    ] = "auto",
     attribute_codec: Annotated[
-        str, Option(metavar="auto|raht|raht-rlgr|lvac", help="The lossy coder.")
+        str, Option(metavar="auto|raht|raht-rlgr|lvac", help="The lossy coder of attributes.")
     ] = "auto",
     own_settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of that coder.")
@@ -69,11 +78,14 @@ def encode(
         model=model,
         verify=verify,
         threads=threads,
+        quality=quality,
         attribute_quality=attribute_quality,
         geometry_quality=geometry_quality,
         bpp=bpp,
         attribute_codec=attribute_codec,
         set=own_settings,
+        geometry_codec=geometry_codec,
+        allow_loss=allow_loss,
     )
     failed = False
     for target, source in _targets(inputs, output).items():

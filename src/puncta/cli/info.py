@@ -22,16 +22,19 @@ def info(
     if as_json:
         print(json.dumps(asdict(found), indent=2))
         return
+    is_moved = found.position_error is not None
     facts = {
-        "points": f"{found.points:,}",
+        "points": f"{found.points:,}" + f", from {found.source_points:,}" * is_moved,
         "fields": ", ".join(f"{name} {kind}" for name, kind in found.fields.items()),
         "box": found.box and f"{_numbers(found.box[:3])} to {_numbers(found.box[3:])}",
         "source": found.format,
         "effort": found.effort,
         "order": "given up" if found.reordered else "kept",
         "precision": _numbers(found.precision) if found.precision else "exact",
-        "attributes": "lossy" if found.lossy_attributes else "exact",
+        "attributes": "lossy" if found.lossy_attributes else "moved" if is_moved else "exact",
     }
+    if is_moved:
+        facts["precision"] = terminal.position_error(found)
     for label, fact in facts.items():
         if fact:
             terminal.say(f"{label:10} {fact}")
@@ -59,7 +62,7 @@ def _show_sizes(found: "puncta.Info") -> None:
 
     def rows(sizes: list[tuple[str, int]]) -> list[tuple[str, ...]]:
         return [
-            (_shortened(label), f"{size:,}", terminal.bits_per_point(size, found.points))
+            (_shortened(label), f"{size:,}", terminal.bits_per_point(size, found.source_points))
             for label, size in sizes
             if size
         ]

@@ -9,7 +9,7 @@ from puncta import notices
 from puncta.errors import PunctaError
 
 if TYPE_CHECKING:
-    from puncta import Summary
+    from puncta import Info, Summary
 
 EXPECTED_ERRORS = (PunctaError, OSError, MemoryError)
 """What the user can mend, and so gets one line. Anything else is a bug, and shows a traceback."""
@@ -60,12 +60,18 @@ def bits_per_point(stream_bytes: int, count: int) -> str:
     return f"{8 * stream_bytes / count:.3f}" if count else "-"
 
 
+def position_error(info: "Info") -> str:
+    return f"RMS position error {info.position_error:.3g} in the file's units"
+
+
 def closing_line(summary: "Summary") -> str:
-    info = summary.info
+    info, count = summary.info, points(summary.info.source_points)
+    if info.position_error is not None:
+        count += f" as {info.points:,}, {position_error(info)}"
     return (
         f"{summary.source} ({size(summary.source_bytes)}) -> "
-        f"{summary.target} ({size(summary.target_bytes)}): {points(info.points)}, "
-        f"{bits_per_point(info.bytes, info.points)} bits per point, {summary.seconds:.2f} s"
+        f"{summary.target} ({size(summary.target_bytes)}): {count}, "
+        f"{bits_per_point(info.bytes, info.source_points)} bits per point, {summary.seconds:.2f} s"
     )
 
 

@@ -4,15 +4,18 @@ import io
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from typing import Any, BinaryIO, cast
 
 import numpy as np
 
 from puncta import formats
+from puncta.codec.buckets import Tiling, tiled
 from puncta.codec.decoder import Stream, WholeFileStream
 from puncta.codec.pipeline import Pipeline
 from puncta.codec.records import drain, names_of, opaque
 from puncta.codec.sources import CloudSource, Source
+from puncta.codec.tile_coder import EVEN
 from puncta.errors import StreamError
 from puncta.formats.reader import Reader
 from puncta.formats.source import blocks_of
@@ -48,25 +51,48 @@ class Comparison:
         self._first_equal = np.zeros((2, stream.count if self._renumbers else 0), np.int64)
 
     def runs(self, pipeline: Pipeline) -> Iterator[np.ndarray]:
-        stream, first = self._stream, 0
-        originals = self._original.runs(stream.run_size)
-        for decoded in stream.runs(pipeline):
-            run = next(originals, decoded[:0])
-            if len(decoded) != len(run):
+        stream, loss, first = self._stream, self._stream.loss, 0
+        with ExitStack() as stack:
+            tiling = Tiling(self._original.runs(stream.run_size))
+            if loss.reordered:
+                tiling = stack.enter_context(tiled(self._original, True, self._renumbers))
+            originals = iter(tiling.runs)
+            for number, decoded in enumerate(stream.runs(pipeline)):
+                run = next(originals, None)
+                if run is None or (len(decoded) != len(run) and not loss.moved):
+                    raise differs("the points are tiled in another way")
+                ours, expected = map(loss.promised, (decoded, loss.apply(run, stream.dtype)))
+                if loss.moved and (len(ours) != len(run) or self._error_of(number)):
+                    self._compare_moved(ours, expected, number, pipeline)
+                elif loss.reordered:
+                    self._compare_sets(ours, expected, first)
+                else:
+                    _compare_in_order(ours, expected, first)
+                first += len(run)
+                yield decoded
+            if any(map(len, originals)):
                 raise differs("the points are tiled in another way")
-            expected = stream.loss.promised(stream.loss.apply(run, stream.dtype))
-            if stream.loss.reordered:
-                self._compare_sets(stream.loss.promised(decoded), expected, first)
-            else:
-                _compare_in_order(stream.loss.promised(decoded), expected, first)
-            first += len(run)
-            yield decoded
-        drain(originals, ())
+        if tiling.source_rows is not None:
+            self._first_equal[1, tiling.source_rows] = self._first_equal[1].copy()
+
+    def _error_of(self, tile: int) -> float:
+        return self._stream.container.index.tiles[tile].error
+
+    def _compare_moved(
+        self, decoded: np.ndarray, expected: np.ndarray, number: int, pipeline: Pipeline
+    ) -> None:
+        from puncta.codec.moved_comparison import difference  # loads Numba
+
+        error = self._error_of(number)
+        if how := difference(decoded, expected, error, EVEN, pipeline.workers):
+            raise differs(f"{how}, in tile {number}")
 
     def tail(self) -> Iterator[bytes]:
         layout = self._stream.layout
         decoded, original = self._stream.tail(), self._original.tail()
-        if self._renumbers and layout:
+        if layout and self._original.layout not in (None, layout):  # lossy geometry untied it
+            drain((), original)
+        elif self._renumbers and layout:
             decoded = formats.renumber(layout, decoded, self._first_equal[0])
             original = formats.renumber(layout, original, self._first_equal[1])
         decoded_hash = ContentHash()
@@ -78,15 +104,18 @@ class Comparison:
 
     def _compare_headers(self) -> None:
         stream, original = self._stream, self._original
-        if stream.count != original.count:
-            raise differs(f"it has {stream.count:,} points, not {original.count:,}")
+        if stream.source_count != original.count:
+            raise differs(
+                f"it was made from {stream.source_count:,} points, not {original.count:,}"
+            )
         ours, theirs = (
             [(name, dtype[name]) for name in names_of(dtype)]
             for dtype in (stream.dtype, original.dtype)
         )
         if ours != [field for field in theirs if field in ours or not stream.loss.fields_dropped]:
             raise differs("in the fields or their types")
-        if stream.layout and original.layout and stream.layout != original.layout:
+        layout = stream.loss.layout_after(original.layout)
+        if stream.layout and layout and stream.layout != layout:
             raise differs("in the file's header")
 
     def _compare_sets(self, decoded: np.ndarray, expected: np.ndarray, first: int) -> None:

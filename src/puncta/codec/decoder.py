@@ -41,10 +41,11 @@ class TiledStream:
         self.container = container
         self.header = header = TilesHeader.unpack(container.header)
         self.suffix, self.loss, self.layout = header.suffix, header.loss, header.layout
-        self.dtype, self.count = header.dtype, header.count
         counts = [tile.count for tile in container.index.tiles]
+        self.dtype, self.count, self.source_count = header.dtype, sum(counts), header.count
         self.run_size = max(counts, default=1)
-        if sum(counts) != self.count or self.run_size * self.dtype.itemsize > MAX_TILE_BYTES:
+        is_counted = self.count == header.count or self.loss.moved
+        if not is_counted or self.run_size * self.dtype.itemsize > MAX_TILE_BYTES:
             raise damaged("the tiles do not fit the header")
 
     def runs(self, pipeline: Pipeline) -> Iterator[np.ndarray]:
@@ -114,6 +115,8 @@ class WholeFileStream:
     @property
     def count(self) -> int:
         return self._reader.count
+
+    source_count = count
 
     @property
     def run_size(self) -> int:

@@ -1,19 +1,22 @@
 """Turns a source into a stream."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import BinaryIO
+from functools import partial
+from typing import BinaryIO, cast
 
 import numpy as np
 
 from puncta import formats
 from puncta.cloud import position_fields
 from puncta.codec import whole_file
+from puncta.codec.buckets import tiled
 from puncta.codec.comparison import compare
 from puncta.codec.decoder import open_stream
 from puncta.codec.header import TilesHeader
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline, Progress
-from puncta.codec.rate import meet_rate
+from puncta.codec.rate import Rate
 from puncta.codec.records import drain, names_of, run_size, with_fields
 from puncta.codec.settings import Settings
 from puncta.codec.sources import CloudSource, Source
@@ -37,7 +40,7 @@ def encode_stream(
             coder = TileCoder(settings, loss, pipeline, has_rival)
             _check_digits(reader, settings, has_rival)
             if settings.bpp:
-                _write_at_rate(source, file, settings, coder, reader.count)
+                _write_at_rate(source, file, settings, coder, reader)
             elif has_rival and (reader.too_precise or whole_file.is_tiny(source)):
                 # Read to the end all the same, so that a malformed file is refused.
                 drain(reader.runs(run_size(reader.count, reader.dtype)), reader.tail())
@@ -57,14 +60,14 @@ def encode_stream(
 
 def _is_small_and_lossy(count: int, coder: TileCoder) -> bool:
     """Whether the file itself through zstd might be smaller than what a quality gives."""
-    keeps_the_rest = replace(coder.loss, approximated=False).keeps_values
+    keeps_the_rest = replace(coder.loss, approximated=False, moved=False).keeps_values
     return coder.may_be_exact and keeps_the_rest and count <= SMALL_POINTS
 
 
 def _check_digits(reader: Reader | CloudSource, settings: Settings, has_rival: bool) -> None:
     """Digits beyond float64 are kept only where the file's own text can be stored."""
     kept = set(reader.too_precise) & set(names_of(with_fields(reader.dtype, settings.fields)))
-    if settings.precision:
+    if settings.precision or settings.moves:
         kept -= set(position_fields(reader.dtype) or ())
     if kept and not has_rival:
         raise SettingsError(
@@ -81,7 +84,7 @@ def _write_tiles(
         suffix,
         reader.count,
         with_fields(reader.dtype, settings.fields),
-        reader.layout,
+        loss.layout_after(reader.layout),
         settings.effort,
         loss,
         tuple(model.digest for model in models.models),
@@ -91,16 +94,23 @@ def _write_tiles(
     renumbers = loss.reordered and formats.refers_to_points(header.layout)
     new_index = np.arange(header.count if renumbers else 0)
 
-    runs = reader.runs(run_size(reader.count, reader.dtype))
-    pipeline.progress(0, header.count)
-    for tile, box, source_rows in coder.code(runs, header.dtype):
-        if renumbers and source_rows is not None:
-            rows = new_index[writer.count : writer.count + tile.count]
-            rows[source_rows] = rows.copy()
-        writer.add_tile(tile, box)
-        pipeline.progress(writer.count, header.count)
+    done = 0
+    pipeline.progress(done, header.count)
+    with tiled(reader, loss.reordered, renumbers) as (runs, source_rows):
+        if loss.moved:
+            coder.survey(cast(Sequence[np.ndarray], runs))
+        for coded in coder.code(runs, header.dtype):
+            if renumbers and coded.source_rows is not None:
+                rows = new_index[done : done + coded.source_count]
+                rows[coded.source_rows] = rows.copy()
+            writer.add_tile(coded.tile, coded.box, coded.error)
+            pipeline.progress(done := done + coded.source_count, header.count)
+    if source_rows is not None:
+        new_index[source_rows] = new_index.copy()
 
     tail = reader.tail()
+    if header.layout != reader.layout:
+        drain((), tail)
     if renumbers and header.layout:
         tail = formats.renumber(header.layout, tail, new_index)
     write_tail(writer, tail, pipeline)
@@ -108,14 +118,31 @@ def _write_tiles(
 
 
 def _write_at_rate(
-    source: Source, file: BinaryIO, settings: Settings, coder: TileCoder, points: int
+    source: Source,
+    file: BinaryIO,
+    settings: Settings,
+    coder: TileCoder,
+    first: Reader | CloudSource,
 ) -> None:
-    def write(quality: float | None) -> int:
+    def write(geometry: float | None, attributes: float | None) -> int:
         file.seek(0)
         file.truncate()
-        coder.quality = quality
+        coder.set_qualities(geometry, attributes)
         with source.open_reader() as reader:
             _write_tiles(reader, source.suffix, file, settings, coder)
         return file.tell()
 
-    meet_rate(settings.bpp or 0, points, write, coder.estimated_bytes)
+    if not (points := first.count):
+        raise SettingsError("it has no points, so no rate in bits a point can be met")
+    guess = partial(coder.geometry_bytes, points)
+    rate = Rate(settings.bpp or 0, points, write, guess, coder.attribute_bytes)
+    if not coder.loss.moved:
+        rate.check(rate.spend_on_attributes(), " with exact geometry")
+    elif settings.geometry_quality is not None:
+        rate.check(rate.spend_on_attributes(), " at this geometry quality")
+    else:
+        with tiled(first, is_free=True, keeps_rows=False) as tiling:
+            coder.survey(cast(Sequence[np.ndarray], tiling.runs))
+        rate.check(
+            rate.spend_on_both() if coder.loss.approximated else rate.spend_on_geometry(), ""
+        )

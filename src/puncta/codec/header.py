@@ -33,6 +33,7 @@ class TilesHeader:
     suffix: str
     """That of the source's name, less any `.gz`."""
     count: int
+    """Of the source's points."""
     dtype: np.dtype
     layout: Layout | None
     effort: str

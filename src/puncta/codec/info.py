@@ -1,5 +1,6 @@
 """What a stream holds and where its bytes go, found without decoding a tile."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ class Info:
     """`geometry_bytes`, `attribute_bytes`, `order_bytes` and `overhead_bytes` add up to `bytes`."""
 
     points: int
+    source_points: int
+    """Those that were encoded, which rates count. Lossy geometry decodes to another number."""
     frames: int
     tiles: int
     bytes: int
@@ -42,6 +45,8 @@ class Info:
     reordered: bool
     precision: Steps | None
     lossy_attributes: bool
+    position_error: float | None
+    """With lossy geometry, the RMS distance between the source's points and the decoded ones."""
     models: tuple[str, ...]
 
 
@@ -71,6 +76,7 @@ def describe(stream: Stream) -> Info:
     header = stream.header if isinstance(stream, TiledStream) else None
     return Info(
         points=stream.count,
+        source_points=stream.source_count,
         frames=1,
         tiles=len(container.index.tiles),
         bytes=container.size,
@@ -90,8 +96,14 @@ def describe(stream: Stream) -> Info:
         reordered=stream.loss.reordered,
         precision=stream.loss.steps,
         lossy_attributes=stream.loss.approximated,
+        position_error=_position_error(stream) if stream.loss.moved else None,
         models=tuple(digest.hex() for digest in header.digests) if header else (),
     )
+
+
+def _position_error(stream: Stream) -> float:
+    squares = sum(tile.count * tile.error**2 for tile in stream.container.index.tiles)
+    return math.sqrt(squares / max(stream.count, 1))
 
 
 def _chunks(stream: Stream) -> list[ChunkEntry]:
@@ -107,7 +119,7 @@ def _chunks(stream: Stream) -> list[ChunkEntry]:
 
 
 def _codec_name(coders: set[Coder]) -> str | None:
-    return "+".join(coder.label for coder in sorted(coders)) or None
+    return "+".join(dict.fromkeys(coder.label for coder in sorted(coders))) or None
 
 
 def _union(boxes: list[Box]) -> Box | None:

@@ -1,7 +1,8 @@
-"""Finds the quality at which a whole file comes just under a size."""
+"""Finds the qualities at which a whole file comes just under a size."""
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,57 +10,99 @@ from puncta.attributes.options import FINEST_QUALITY
 from puncta.errors import SettingsError
 
 LEAST_SHARE, AIM = 0.97, 0.986  # of the size asked for
-MOST_TRIES = 12
+MOST_TRIES, MOST_SHARINGS = 12, 5
 HALVINGS = 14
+NEAR = 3  # qualities that differ by less share the bits about equally well
+
+Estimate = Callable[[float], float]
+"""Bytes at a quality."""
+Write = Callable[[float | None, float | None], int]
+"""Writes the file at a geometry and an attribute quality, and gives its size. Geometry without one
+is as the settings say. Attributes without one are left out, and can be estimated from then on."""
 
 
-def meet_rate(
-    bpp: float,
-    points: int,
-    write: Callable[[float | None], int],
-    estimate: Callable[[float], float],
-) -> None:
-    """Call `write` until the last file that it wrote has the rate.
+class Rate(NamedTuple):
+    """Each method writes until the last file written has the rate."""
 
-    It takes a quality and gives the file's size. With None it leaves the lossy fields out, and from
-    then on `estimate` guesses their bytes.
-    """
-    if not points:
-        raise SettingsError("it has no points, so no rate in bits a point can be met")
-    budget, fixed = bpp * points / 8, write(None)
-    low, high = 0.0, float(FINEST_QUALITY)
-    sizes: dict[float, int] = {}
-    while len(sizes) < MOST_TRIES:
-        misses = {q: max(size - fixed, 1) / (estimate(q) + 1) for q, size in sorted(sizes.items())}
-        quality = quality_for(AIM * budget - fixed, low, high, estimate, misses)
-        if quality in sizes:
-            break
-        sizes[quality] = size = write(quality)
-        if size <= budget and (size >= LEAST_SHARE * budget or quality == FINEST_QUALITY):
-            return
-        low, high = (quality, high) if size <= budget else (low, quality)
-    # In a very small file, sizes may jump over the whole window.
-    if (size := sizes.get(low) or write(low)) > budget:
-        least = math.ceil(8000 * size / points) / 1000
-        raise SettingsError(
-            f"{bpp:g} bpp cannot be met with exact geometry: the least is {least:g}"
-        )
-    write(low)
+    bpp: float
+    points: int
+    write: Write
+    geometry_bytes: Estimate
+    attribute_bytes: Estimate
+
+    @property
+    def budget(self) -> float:
+        return self.bpp * self.points / 8
+
+    def spend_on_attributes(self, geometry: float | None = None, fixed: int = 0) -> int:
+        fixed = fixed or self.write(geometry, None)
+        return self.meet(lambda quality: self.write(geometry, quality), self.attribute_bytes, fixed)
+
+    def spend_on_geometry(self, attributes: float | None = None) -> int:
+        return self.meet(lambda quality: self.write(quality, attributes), self.geometry_bytes, 0)
+
+    def spend_on_both(self) -> int:
+        """The scales of quality are matched, so the best trade has about one quality for both.
+
+        Geometry is slow to code, so it only comes near that, and the attributes take up the rest.
+        """
+        quality = solve(self.geometry_bytes, self.budget / 4, 0, FINEST_QUALITY)
+        sizes: dict[float, int] = {}
+        while quality not in sizes:
+            sizes[quality] = fixed = self.write(quality, None)
+            geometry = corrected(self.geometry_bytes, sizes)
+            wanted = solve(summed(geometry, self.attribute_bytes), self.budget, 0, FINEST_QUALITY)
+            is_near = abs(wanted - quality) < NEAR and fixed < LEAST_SHARE * self.budget
+            if not (is_near or wanted in sizes or len(sizes) == MOST_SHARINGS):
+                quality = wanted
+        size = self.spend_on_attributes(quality, fixed) if fixed < self.budget else math.inf
+        if size > self.budget:
+            return self.spend_on_geometry(0.0)
+        if size >= LEAST_SHARE * self.budget or quality == FINEST_QUALITY:
+            return int(size)
+        # Where even the finest attributes leave room, geometry takes it.
+        if self.write(quality, FINEST_QUALITY) <= self.budget:
+            return self.spend_on_geometry(FINEST_QUALITY)
+        return self.spend_on_attributes(quality)
+
+    def meet(self, write: Callable[[float], int], estimate: Estimate, fixed: int) -> int:
+        """Gives the last file's size, which is over the budget only at quality 0."""
+        low, high = 0.0, float(FINEST_QUALITY)
+        sizes: dict[float, int] = {}
+        while len(sizes) < MOST_TRIES:
+            expected = corrected(estimate, {q: size - fixed for q, size in sizes.items()})
+            quality = solve(expected, AIM * self.budget - fixed, low, high)
+            if quality in sizes:
+                break
+            sizes[quality] = size = write(quality)
+            is_full = size >= LEAST_SHARE * self.budget or quality == FINEST_QUALITY
+            if size <= self.budget and is_full:
+                return size
+            low, high = (quality, high) if size <= self.budget else (low, quality)
+        # In a very small file, sizes may jump over the whole window.
+        return sizes[low] if next(reversed(sizes)) == low else write(low)
+
+    def check(self, size: int, condition: str) -> None:
+        if size > self.budget:
+            least = math.ceil(8000 * size / self.points) / 1000
+            raise SettingsError(
+                f"{self.bpp:g} bpp cannot be met{condition}: the least is {least:g}"
+            )
 
 
-def quality_for(
-    size: float,
-    low: float,
-    high: float,
-    estimate: Callable[[float], float],
-    misses: dict[float, float],
-) -> float:
-    """Where the estimate reaches `size`, once scaled by how far out it was at other qualities."""
+def summed(first: Estimate, second: Estimate) -> Estimate:
+    return lambda quality: first(quality) + second(quality)
 
-    def expected(quality: float) -> float:
-        miss = np.interp(quality, [*misses], [*misses.values()]) if misses else 1
-        return (estimate(quality) + 1) * float(miss)
 
+def corrected(estimate: Estimate, sizes: dict[float, int]) -> Estimate:
+    """Scaled by how far out it was at the qualities whose `sizes` are known."""
+    known = sorted(sizes)
+    misses = [max(sizes[quality], 1) / (estimate(quality) + 1) for quality in known]
+    return lambda at: (estimate(at) + 1) * (float(np.interp(at, known, misses)) if known else 1)
+
+
+def solve(expected: Estimate, size: float, low: float, high: float) -> float:
+    """The quality at which `expected` reaches `size`."""
     if expected(high) <= size:
         return high
     for _ in range(HALVINGS):

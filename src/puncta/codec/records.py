@@ -42,6 +42,10 @@ def copy_of(records: np.ndarray) -> np.ndarray:
     return opaque(records).copy().view(records.dtype)
 
 
+def take(records: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return opaque(records).take(rows).view(records.dtype)
+
+
 def joined(runs: Iterable[np.ndarray], dtype: np.dtype) -> np.ndarray:
     return np.concatenate([opaque(run) for run in (np.empty(0, dtype), *runs)]).view(dtype)
 
@@ -51,9 +55,13 @@ def drain(runs: Iterable[np.ndarray], tail: Iterable[bytes]) -> None:
     deque(chain(runs, tail), maxlen=0)
 
 
+def most_in_tile(dtype: np.dtype) -> int:
+    return min(MAX_TILE_RECORDS, MAX_TILE_BYTES // dtype.itemsize) or 1
+
+
 def run_size(count: int, dtype: np.dtype) -> int:
     """Records in each tile but the last. They are split evenly, as a small tile adapts badly."""
-    most = min(MAX_TILE_RECORDS, MAX_TILE_BYTES // dtype.itemsize) or 1
+    most = most_in_tile(dtype)
     tiles = -(-count // most)
     return -(-count // tiles) if count else most
 

@@ -14,11 +14,15 @@ from puncta.errors import SettingsError
 from puncta.nn.models import Model
 
 EFFORTS = ("fast", "default", "best")
+GEOMETRY_CODECS = ("auto", "octree", "unifhid", "scan")
+EXACT = "exact"
 LEAST_STEP, GREATEST_STEP = 1e-30, 1e30
 MAX_THREADS = 1024
 LEAST_BPP, GREATEST_BPP = 1e-6, 1e6
 
 Steps = tuple[float, float, float]
+Quality = float | str | None
+"""A number, `EXACT`, or None: which is exact too, unless there is a rate to spend."""
 FieldNames = str | Iterable[str]
 OwnSettings = str | Iterable[str] | Mapping[str, object]
 
@@ -32,12 +36,14 @@ class Settings:
     model: Model | None = None
     verify: bool = False
     threads: int | None = None
-    attribute_quality: float | None = None
-    geometry_quality: str | None = None
+    attribute_quality: Quality = None
+    geometry_quality: Quality = None
     bpp: float | None = None
     attribute_codec: str = "auto"
     set: tuple[str, ...] = ()
     """The attribute coder's own settings, each as KEY=VALUE."""
+    geometry_codec: str = "auto"
+    allow_loss: bool = False
 
     def __post_init__(self) -> None:
         if self.effort not in EFFORTS:
@@ -52,23 +58,36 @@ class Settings:
 
     def _check_loss(self) -> None:
         self.attribute_options()
-        if self.geometry_quality not in (None, "exact"):
+        if self.geometry_codec not in GEOMETRY_CODECS:
             raise SettingsError(
-                f"geometry quality can only be exact so far, not {self.geometry_quality!r}"
+                f"geometry codec must be {', '.join(GEOMETRY_CODECS)}, not {self.geometry_codec!r}"
             )
-        if self.bpp is not None and self.attribute_quality is not None:
+        if self.bpp is not None and isinstance(self.attribute_quality, float):
             raise SettingsError("give a rate or an attribute quality, not both")
-        if self.bpp is not None and self.geometry_quality is None:
+        if self.bpp is not None and self.attribute_quality and self.geometry_quality is not None:
             raise SettingsError(
-                "a rate alone is to spend on geometry too, which is always exact so far: "
-                "add --geometry-quality exact"
+                "with exact attributes and a geometry quality, a rate has nothing to spend on"
             )
-        if not self.is_lossy and (self.set or self.attribute_codec != "auto"):
+        if self.precision and self.moves:
+            raise SettingsError(
+                "a precision and lossy geometry would both move the points: "
+                "drop --precision, or add --geometry-quality exact"
+            )
+        if not self.approximates and (self.set or self.attribute_codec != "auto"):
             raise SettingsError("an attribute codec or its settings need a quality or a rate")
 
     @property
-    def is_lossy(self) -> bool:
-        return self.attribute_quality is not None or self.bpp is not None
+    def moves(self) -> bool:
+        """Whether geometry is lossy."""
+        return self._is_lossy(self.geometry_quality)
+
+    @property
+    def approximates(self) -> bool:
+        """Whether attributes are lossy."""
+        return self._is_lossy(self.attribute_quality)
+
+    def _is_lossy(self, quality: Quality) -> bool:
+        return self.bpp is not None if quality is None else quality != EXACT
 
     def attribute_options(self) -> Options:
         if self.attribute_codec == "lvac":
@@ -86,15 +105,21 @@ class Settings:
         model: Model | str | PathLike[str] | None = None,
         verify: bool = False,
         threads: int | None = None,
-        attribute_quality: float | str | None = None,
-        geometry_quality: str | None = None,
+        quality: Quality = None,
+        attribute_quality: Quality = None,
+        geometry_quality: Quality = None,
         bpp: float | str | None = None,
         attribute_codec: str = "auto",
         set: OwnSettings | None = None,
+        geometry_codec: str = "auto",
+        allow_loss: bool = False,
     ) -> Self:
         """From the API's keywords, which also take what is typed on the command line."""
-        if bpp is not None and attribute_quality == "exact":
-            raise SettingsError("with exact attributes, a rate has nothing to spend on")
+        both = parse_quality("quality", quality, None)
+        if both is not None and bpp is not None:
+            raise SettingsError("give a rate or a quality, not both")
+        if None not in (both, attribute_quality, geometry_quality):
+            raise SettingsError("with a quality for each half, --quality has nothing left to set")
         return cls(
             effort,
             bool(reorder),
@@ -103,16 +128,24 @@ class Settings:
             model if model is None or isinstance(model, Model) else Model.load(Path(model)),
             verify,
             threads,
-            parse_quality(attribute_quality),
-            geometry_quality,
+            parse_quality("attribute quality", attribute_quality, both),
+            parse_quality("geometry quality", geometry_quality, both),
             None if bpp is None else number_in(LEAST_BPP, GREATEST_BPP, "bpp", bpp),
             attribute_codec,
             parse_own_settings(set or ()),
+            geometry_codec,
+            bool(allow_loss),
         )
 
 
-def parse_quality(quality: float | str | None) -> float | None:
-    return None if quality in (None, "exact") else number_in(0, 100, "attribute quality", quality)
+def parse_quality(name: str, quality: Quality, default: Quality) -> Quality:
+    if quality is None:
+        return default
+    return EXACT if quality == EXACT else number_in(0, 100, name, quality)
+
+
+def number_of(quality: Quality) -> float | None:
+    return None if isinstance(quality, str) else quality
 
 
 def parse_own_settings(own: OwnSettings) -> tuple[str, ...]:

@@ -13,8 +13,17 @@ from puncta.attributes.options import Options
 from puncta.cloud import field_of
 from puncta.codec import fallback
 from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
-from puncta.codec.positions import encode_positions, position_columns, position_numbers
-from puncta.codec.records import copy_of, names_of, opaque
+from puncta.codec.moving import Aim, decode_moved, move
+from puncta.codec.positions import (
+    TRIAL_RECORDS,
+    Positions,
+    encode_positions,
+    finished,
+    position_columns,
+    position_numbers,
+    size_of,
+)
+from puncta.codec.records import copy_of, names_of, take
 from puncta.geometry import voxels
 from puncta.nn.models import Models
 from puncta.stream import zstd
@@ -25,19 +34,25 @@ from puncta.values.slabs import Slab
 from puncta.workers import Workers
 
 BEST_EXACT_GAIN = 0.25  # the exact coder is not expected under this share of quick zstd
+FEWEST_EXACT_BITS = 0.4  # a point: lossy positions that take less are not tried exact
+MOST_MERGED = 0.3  # of the points: if more were, the other fields would outweigh any gain
+TRIAL_MARGIN = 0.8
 
 
 @dataclass(frozen=True)
 class TileSettings:
     """`steps` says which grid the positions were rounded to, if any.
 
-    With `lossy`, the continuous fields are coded to `quality`.
+    With `lossy`, the continuous fields are coded to `quality`. With an `aim`, geometry is lossy.
     """
 
     reorder: bool = False
     steps: tuple[float, float, float] | None = None
     lossy: Options | None = None
     quality: float | None = None
+    aim: Aim | None = None
+    geometry_codec: str = "auto"
+    effort: str = "default"
 
 
 @dataclass(frozen=True)
@@ -47,6 +62,32 @@ class CodedTile:
     chunks: list[Chunk]
     records: np.ndarray
     source_rows: np.ndarray | None
+    error: float = 0.0
+
+
+def exact_positions(
+    records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
+) -> Positions:
+    return encode_positions(records, settings.reorder, settings.steps, models, workers)
+
+
+def code_geometry(
+    records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
+) -> tuple[Positions, np.ndarray, float]:
+    """Also gives the records that the positions belong to, and how far they have moved."""
+    if settings.aim is None:
+        return exact_positions(records, settings, models, workers), records, 0.0
+    moved = move(records, settings.aim, settings.lossy is not None, models, workers)
+    size, count = len(moved.chunk.payload), len(records)
+    is_alike = len(moved.records) > (1 - MOST_MERGED) * count or len(names_of(records.dtype)) == 3
+    if settings.aim.codec == "auto" and is_alike and 8 * size > FEWEST_EXACT_BITS * count:
+        sample = records[max(count - TRIAL_RECORDS, 0) // 2 :][:TRIAL_RECORDS]
+        trial = size_of(exact_positions(sample, settings, models, workers))
+        if trial * count / len(sample) * TRIAL_MARGIN < size:
+            exact = finished(exact_positions(records, settings, models, workers))
+            if bytes_in(exact.chunks()) <= bytes_in([moved.chunk]):
+                return exact, records, 0.0
+    return Positions([moved.chunk].copy, True), moved.records, moved.error
 
 
 class TileEncoder:
@@ -55,9 +96,9 @@ class TileEncoder:
     def __init__(
         self, records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
     ) -> None:
-        positions = encode_positions(records, settings.reorder, settings.steps, models, workers)
+        positions, records, self.error = code_geometry(records, settings, models, workers)
         if positions.source_rows is not None:
-            records = opaque(records)[positions.source_rows].view(records.dtype)
+            records = take(records, positions.source_rows)
         elif settings.lossy:
             records = copy_of(records)  # to take the decoded values
         columns, options = position_columns(records), settings.lossy
@@ -95,8 +136,9 @@ class TileEncoder:
             if self.exact_chunks is None:
                 self.exact_chunks = self.start_exact(self.original, ()).chunks(len(first))
             if bytes_in(self.exact_chunks) <= bytes_in(exact + approximate):
-                return CodedTile(first + self.exact_chunks, self.original, self.source_rows)
-        return CodedTile(first + exact + approximate, self.records, self.source_rows)
+                chunks = first + self.exact_chunks
+                return CodedTile(chunks, self.original, self.source_rows, self.error)
+        return CodedTile(first + exact + approximate, self.records, self.source_rows, self.error)
 
 
 def exact_may_win(records: np.ndarray, approximate: Sequence[Chunk]) -> bool:
@@ -136,10 +178,11 @@ def decode_functions(
             raise damaged("an octree names fields that are not the positions")
         order = single[Coder.ORDER].payload if Coder.ORDER in single else None
         voxels.decode(octree.payload, order, positions, models, workers)
+    is_moved = decode_moved(chunks, records, models, workers)
     decode_field_chunks(chunks, Coder.ZSTD, records, [], models, workers)
     decode_field_chunks(chunks, Coder.SCAN, records, Slab.cut(count, [], False), models, workers)
     if Coder.VALUES in single:
-        slabs = Slab.cut(count, positions, bool(octree))
+        slabs = Slab.cut(count, positions, bool(octree) or is_moved)
         decode_field_chunks(chunks, Coder.VALUES, records, slabs, models, workers)
     lossy.decode_chunks(chunks, records, positions, models, workers)
     return records, decode_fields(chunks, records, positions, models, workers)

@@ -1,15 +1,16 @@
 """Codes a source's runs as tiles, once or, for rate control, several times over."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import median_low
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from puncta.codec import fallback
+from puncta.codec import fallback, qualities
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline
 from puncta.codec.records import box_of, names_of, opaque
-from puncta.codec.settings import Settings
+from puncta.codec.settings import Settings, number_of
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder, bytes_in
 from puncta.stream.container import Tile, hash_records
@@ -18,11 +19,21 @@ from puncta.workers import Workers
 
 if TYPE_CHECKING:
     from puncta.attributes.lossy import Summary
+    from puncta.codec.moving import Aim
     from puncta.codec.tile import TileEncoder
+    from puncta.geometry.spacing import Spacing
 
 HELD_TILES = 3  # between tries at a rate; the others start afresh, so that memory stays bounded
+SURVEYED_TILES = 3
+EVEN = (1.0, 1.0, 1.0)
 
-Coded = tuple[Tile, Box, np.ndarray | None]
+
+class Coded(NamedTuple):
+    tile: Tile
+    box: Box
+    source_count: int
+    source_rows: np.ndarray | None
+    error: float
 
 
 def zstd_rival(records: np.ndarray, workers: Workers) -> Callable[[int], Chunk | None]:
@@ -41,20 +52,56 @@ def zstd_rival(records: np.ndarray, workers: Workers) -> Callable[[int], Chunk |
 class TileCoder:
     def __init__(self, settings: Settings, loss: Loss, pipeline: Pipeline, has_rival: bool) -> None:
         """Unless the whole source `has_rival` in zstd, each exact tile has."""
-        self._tries_zstd = not has_rival and not loss.approximated
-        self.loss, self.pipeline, self.quality = loss, pipeline, settings.attribute_quality
+        self._tries_zstd = not (has_rival or loss.approximated or loss.moved)
+        self.loss, self.pipeline, self.settings = loss, pipeline, settings
+        self.quality = number_of(settings.attribute_quality)
+        self.geometry_quality = number_of(settings.geometry_quality)
+        self._spacing: Spacing | None = None
         self._options = settings.attribute_options() if loss.approximated else None
         is_learned = self._options is not None and self._options.coder is Coder.RAHT
         self.models = Models.for_effort(settings.effort, settings.model, lossy=is_learned)
-        self.may_be_exact = self._options is not None and self._options.may_be_exact
+        self.may_be_exact = settings.geometry_codec == "auto" and (
+            self._options.may_be_exact if self._options else loss.moved
+        )
         self._repeats = settings.bpp is not None
         self._held: dict[int, TileEncoder] = {}
         self._summaries: dict[int, list[Summary]] = {}
 
+    def survey(self, runs: Sequence[np.ndarray]) -> None:
+        """Lossy geometry needs this first, to find one spacing for the whole cloud."""
+        from puncta.codec.moving import spacing_of  # loads Numba: 0.4 s
+
+        if self._spacing is None and runs:
+            shares = (np.arange(SURVEYED_TILES) + 0.5) / SURVEYED_TILES
+            numbers = np.unique((shares * len(runs)).astype(int)).tolist()
+            self._spacing = median_low(spacing_of(runs[number], EVEN) for number in numbers)
+
+    def set_qualities(self, geometry: float | None, attributes: float | None) -> None:
+        if geometry not in (None, self.geometry_quality):
+            self.geometry_quality = geometry
+            self._held.clear()
+        self.quality = attributes
+
+    def _aim(self) -> "Aim | None":
+        from puncta.codec.moving import Aim
+
+        if self._spacing is None or self.geometry_quality is None:
+            return None
+        distance, is_solid = self._spacing
+        error = distance * qualities.error_at(self.geometry_quality, is_solid)
+        return Aim(error, self._spacing, EVEN, self.settings.geometry_codec, self.settings.effort)
+
     def code(self, runs: Iterable[np.ndarray], dtype: np.dtype) -> Iterator[Coded]:
         from puncta.codec.tile import CodedTile, TileEncoder, TileSettings  # loads Numba: 0.4 s
 
-        settings = TileSettings(self.loss.reordered, self.loss.steps, self._options)
+        settings = TileSettings(
+            self.loss.reordered,
+            self.loss.steps,
+            self._options,
+            aim=self._aim(),
+            geometry_codec=self.settings.geometry_codec,
+            effort=self.settings.effort,
+        )
 
         def code_run(numbered: tuple[int, np.ndarray]) -> Coded:
             number, run = numbered
@@ -68,12 +115,17 @@ class TileCoder:
             coded = encoder.code(self.quality)
             if rival and (chunk := rival(bytes_in(coded.chunks))):
                 coded = CodedTile([chunk], records, None)
-            tile = Tile(len(run), hash_records(coded.records), coded.chunks)
-            return tile, box_of(coded.records), coded.source_rows
+            tile = Tile(len(coded.records), hash_records(coded.records), coded.chunks)
+            return Coded(tile, box_of(coded.records), len(run), coded.source_rows, coded.error)
 
         return self.pipeline.drive(code_run, enumerate(run for run in runs if len(run)))
 
-    def estimated_bytes(self, quality: float) -> float:
+    def geometry_bytes(self, points: int, quality: float) -> float:
+        """A rough guess, once there has been a survey."""
+        is_solid = self._spacing is not None and self._spacing.is_solid
+        return points * qualities.usual_bits(quality, is_solid) / 8
+
+    def attribute_bytes(self, quality: float) -> float:
         """Of the lossy fields, once `code` has seen them."""
         tiles = (self._summaries[number] for number in sorted(self._summaries))
         return sum(summary.estimated_bytes(quality) for tile in tiles for summary in tile)

@@ -9,9 +9,9 @@ import numpy as np
 
 from puncta.cloud import Cloud
 from puncta.errors import SettingsError
+from puncta.geometry.kd_tree import Tree, build_tree
+from puncta.geometry.matching import Matches, group_means, match
 from puncta.metrics.fields import colour_peak
-from puncta.metrics.kd_tree import Tree, build_tree
-from puncta.metrics.neighbours import Matches, group_means, match
 from puncta.metrics.normals import estimate_normals
 from puncta.metrics.points import Points
 from puncta.workers import Workers
@@ -69,7 +69,7 @@ class _Direction(NamedTuple):
 
     def heights(self, target_normals: np.ndarray) -> np.ndarray:
         """Each source's root mean square distance from the planes of its nearest targets."""
-        sources, targets, _ = self.matches
+        sources, targets, *_ = self.matches
         offsets = self.source.positions.take(sources, 0) - self.target.positions.take(targets, 0)
         squares = np.einsum("pk,pk->p", offsets, target_normals.take(targets, 0)) ** 2
         return np.sqrt(np.bincount(sources, squares) / np.bincount(sources))
@@ -88,7 +88,7 @@ class Reference:
     def compare(self, cloud: Cloud) -> Distortion:
         ours, theirs = self._points, Points(cloud, "other cloud")
         if np.array_equal(ours.positions, theirs.positions):
-            to_itself = Matches(*[np.arange(len(ours))] * 3)
+            to_itself = Matches(rows := np.arange(len(ours)), rows, rows, np.zeros(len(ours)))
             there, back = _Direction(ours, theirs, to_itself), _Direction(theirs, ours, to_itself)
             scores = {"d1": math.inf, "d2": math.inf, "hausdorff": 0.0}
         else:

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from puncta.geometry.kd_tree import Search, Tree, find_nearest, new_search
+from puncta.geometry.matching import batches_of
 from puncta.jit import inline, kernel
-from puncta.metrics.kd_tree import Search, Tree, find_nearest, new_search
-from puncta.metrics.neighbours import batches_of
 from puncta.workers import Workers
 
 Vector = tuple[float, float, float]

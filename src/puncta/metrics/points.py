@@ -4,8 +4,8 @@ import numpy as np
 
 from puncta.cloud import Cloud, position_fields
 from puncta.errors import SettingsError
+from puncta.geometry.matching import group_means
 from puncta.metrics.fields import colour_of, normals_of, reflectance_of
-from puncta.metrics.neighbours import group_means
 
 
 class Points:

@@ -18,11 +18,14 @@ class Coder(IntEnum):
     RAHT = 5
     RAHT_RLGR = 6
     LVAC = 7
+    LOSSY_OCTREE = 8
+    LOSSY_UNIFHID = 13
+    LOSSY_SCAN = 14
 
     @property
     def label(self) -> str:
         """Its name to users."""
-        return self.name.lower().replace("_", "-")
+        return self.name.lower().removeprefix("lossy_").replace("_", "-")
 
 
 @dataclass(frozen=True)

@@ -73,8 +73,8 @@ class TileWriter:
         self.count = 0
         file.write(opening(Body.TILES, header))
 
-    def add_tile(self, tile: Tile, box: Box) -> None:
-        entry = TileEntry(0, self.count, tile.count, box, self._file.tell())
+    def add_tile(self, tile: Tile, box: Box, error: float = 0.0) -> None:
+        entry = TileEntry(0, self.count, tile.count, box, self._file.tell(), error)
         # The head repeats the tile's place, so that a tile makes sense without the index.
         place = b"".join(map(varint, (entry.frame, entry.first, entry.count)))
         head = place + tile.content_hash + listed(map(_chunk_entry, tile.chunks))

@@ -1,11 +1,14 @@
 """The list at the end of a stream that says where each tile is and what it holds."""
 
+import math
+import struct
 from dataclasses import dataclass, field
 from typing import Self
 
-from puncta.stream.wire import Cursor, floats, listed, varint
+from puncta.stream.wire import Cursor, damaged, listed, reals, varint
 
 HASH_BYTES = 8
+HAS_BOX, HAS_ERROR = 1, 2
 
 Box = tuple[float, ...]
 """The least x, y and z, then the greatest. Empty where no position is finite."""
@@ -20,15 +23,24 @@ class TileEntry:
     count: int
     box: Box
     offset: int
+    error: float = 0.0
+    """The root mean square distance between its points and the source's, if they moved."""
 
     def pack(self) -> bytes:
-        numbers = self.offset, self.frame, self.first, self.count, bool(self.box)
-        return b"".join(map(varint, numbers)) + floats(self.box)
+        has = HAS_BOX * bool(self.box) + HAS_ERROR * bool(self.error)
+        numbers = b"".join(map(varint, (self.offset, self.frame, self.first, self.count, has)))
+        error = struct.pack("<f", self.error) if self.error else b""
+        return numbers + (reals(self.box) if self.box else b"") + error
 
     @classmethod
     def unpack(cls, cursor: Cursor) -> Self:
         offset, frame, first, count = (cursor.varint() for _ in range(4))
-        return cls(frame, first, count, cursor.floats(6 * cursor.varint(most=1)), offset)
+        has = cursor.varint(most=HAS_BOX | HAS_ERROR)
+        box = cursor.reals(6) if has & HAS_BOX else ()
+        (error,) = struct.unpack("<f", cursor.take(4)) if has & HAS_ERROR else (0.0,)
+        if not 0 <= error < math.inf:
+            raise damaged("the index lists an impossible error")
+        return cls(frame, first, count, box, offset, error)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ Member = TypeVar("Member", bound=IntEnum)
 
 CHECK_BYTES = 4
 MAX_VARINT_BYTES = 9
+SINGLES = 1e-37, 1e38  # sizes that a float32 holds, clear of denormals
 
 
 def damaged(what: str) -> StreamError:
@@ -49,6 +50,17 @@ def listed(items: Iterable[bytes]) -> bytes:
 
 def floats(values: Sequence[float]) -> bytes:
     return struct.pack(f"<{len(values)}d", *values)
+
+
+def reals(values: Sequence[float]) -> bytes:
+    """Floats in the first form that holds them all: 0 signed numbers, 1 `float32`, 2 `float64`."""
+    if all(abs(value) < 2**32 and value % 1 == 0 for value in values):
+        return varint(0) + b"".join(signed(int(value)) for value in values)
+    if all(value == 0 or SINGLES[0] < abs(value) < SINGLES[1] for value in values):
+        singles = struct.pack(f"<{len(values)}f", *values)
+        if list(struct.unpack(f"<{len(values)}f", singles)) == list(values):
+            return varint(1) + singles
+    return varint(2) + floats(values)
 
 
 def check(data: bytes) -> bytes:
@@ -120,6 +132,13 @@ class Cursor:
 
     def floats(self, count: int) -> tuple[float, ...]:
         return struct.unpack(f"<{count}d", self.take(8 * count))
+
+    def reals(self, count: int) -> tuple[float, ...]:
+        if not (form := self.varint(most=2)):
+            return tuple(float(self.signed()) for _ in range(count))
+        return (
+            struct.unpack(f"<{count}f", self.take(4 * count)) if form == 1 else self.floats(count)
+        )
 
     def confirm(self, data: bytes) -> None:
         """Read the checksum that follows `data`."""

@@ -1,11 +1,12 @@
 """Each point's nearest neighbours in another cloud, with every tie."""
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from puncta.geometry.kd_tree import Search, Tree, build_tree, find_nearest, new_search
 from puncta.jit import kernel
-from puncta.metrics.kd_tree import Search, Tree, find_nearest, new_search
 from puncta.workers import Workers
 
 MOST_TIES = 30
@@ -20,6 +21,26 @@ class Matches(NamedTuple):
     targets: np.ndarray
     first: np.ndarray
     """One of each source's targets."""
+    squares: np.ndarray
+    """Each source's squared distance from them."""
+
+
+class Pairing(NamedTuple):
+    """Two clouds matched both ways."""
+
+    there: Matches
+    back: Matches
+
+    @classmethod
+    def of(cls, original: np.ndarray, decoded: np.ndarray, workers: Workers) -> Self:
+        """From two clouds of n x 3 finite positions."""
+        ours, theirs = workers.map(build_tree, (original, decoded))
+        return cls(match(original, theirs, workers), match(decoded, ours, workers))
+
+    @property
+    def error(self) -> float:
+        """The root mean square distance, in the worse direction."""
+        return math.sqrt(max(self.there.squares.mean(), self.back.squares.mean()))
 
 
 def batches_of(positions: np.ndarray) -> list[np.ndarray]:
@@ -27,24 +48,26 @@ def batches_of(positions: np.ndarray) -> list[np.ndarray]:
 
 
 def match(positions: np.ndarray, tree: Tree, workers: Workers) -> Matches:
-    def match_batch(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def match_batch(batch: np.ndarray) -> tuple[np.ndarray, ...]:
         counts, targets = np.empty(len(batch), np.int64), np.empty(len(batch) * MOST_TIES, np.int64)
-        _list_ties(tree, batch, new_search(MOST_TIES), counts, targets)
-        return counts, targets[: counts.sum()].copy()
+        squares = np.empty(len(batch))
+        _list_ties(tree, batch, new_search(MOST_TIES), (counts, targets, squares))
+        return counts, targets[: counts.sum()].copy(), squares
 
     parts = workers.map(match_batch, batches_of(positions))
-    counts, targets = map(np.concatenate, zip(*parts, strict=True))
+    counts, targets, squares = map(np.concatenate, zip(*parts, strict=True))
     sources = np.repeat(np.arange(len(counts)), counts)
-    return Matches(sources, targets, targets[np.cumsum(counts) - counts])
+    return Matches(sources, targets, targets[np.cumsum(counts) - counts], squares)
 
 
 @kernel
 def _list_ties(
-    tree: Tree, positions: np.ndarray, search: Search, counts: np.ndarray, targets: np.ndarray
+    tree: Tree, positions: np.ndarray, search: Search, found: tuple[np.ndarray, ...]
 ) -> None:
-    listed = 0
+    (counts, targets, squares), listed = found, 0
     for point in range(len(positions)):
         counts[point] = find_nearest(tree, positions[point], search, True)
+        squares[point] = search.squares[0]
         for tie in range(counts[point]):
             targets[listed] = tree.indices[search.found[tie]]
             listed += 1

@@ -1,0 +1,177 @@
+"""Lossy geometry for one tile: chooses its coder, and moves the fields onto the new points."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from puncta.attributes.transfer import blend
+from puncta.cloud import AXES
+from puncta.codec import moved
+from puncta.codec.moved import Aspect, Part
+from puncta.codec.positions import position_columns, position_numbers
+from puncta.codec.records import joined, names_of, narrow, take, with_fields
+from puncta.errors import SettingsError
+from puncta.geometry import rounding
+from puncta.geometry.lossy import LARGEST_WHOLE, WIDEST, Bounds, Candidate, Points
+from puncta.geometry.matching import Pairing
+from puncta.geometry.spacing import Spacing
+from puncta.nn.models import Models
+from puncta.stream.chunk import Chunk, Coder
+from puncta.stream.wire import damaged
+from puncta.workers import Workers
+
+LEARNED: dict[Coder, Candidate] = {}
+"""In the order in which they are asked."""
+CANDIDATES = LEARNED | {Coder.LOSSY_OCTREE: Candidate(rounding.encode, rounding.decode)}
+
+FEWEST_APART = 32  # points: a smaller cluster that lies far from the rest stays exact
+WORST_MISS = 2  # a learned coder's error, in target errors
+
+
+class Aim(NamedTuple):
+    """What a whole file's geometry is coded to."""
+
+    error: float
+    spacing: Spacing
+    aspect: Aspect = moved.EVEN
+    codec: str = "auto"
+    effort: str = "default"
+
+
+class Moved(NamedTuple):
+    records: np.ndarray
+    chunk: Chunk
+    error: float
+
+
+class Outcome(NamedTuple):
+    """One part, coded and measured. `records` have their positions alone."""
+
+    coder: Coder
+    part: Part
+    records: np.ndarray
+    pairing: Pairing
+
+
+@np.errstate(all="ignore")
+def positions_of(records: np.ndarray, aspect: Aspect) -> tuple[np.ndarray, np.ndarray]:
+    """3 x n, and which of them can be coded with loss."""
+    columns = position_columns(records)
+    positions, usable = np.array(columns, np.float64), np.ones(len(records), np.bool_)
+    for axis, column, factor in zip(positions, columns, aspect, strict=True):
+        limit = moved.FARTHEST if column.dtype.kind == "f" else LARGEST_WHOLE
+        if not -limit < axis.min(initial=0) <= axis.max(initial=0) < limit:
+            usable &= np.abs(axis) < limit
+        if factor != 1:
+            axis *= factor
+    return positions, usable
+
+
+def spacing_of(records: np.ndarray, aspect: Aspect) -> Spacing:
+    positions, usable = positions_of(records, aspect)
+    return Spacing.of(positions if usable.all() else positions[:, usable])
+
+
+def clusters(positions: np.ndarray, rows: np.ndarray, widest: float) -> Iterator[np.ndarray]:
+    """Cuts `rows` into sets no wider than `widest`, and drops the small ones that this leaves."""
+    waiting = [rows] if len(rows) else []
+    while waiting:
+        own = waiting.pop()
+        points = positions if len(own) == positions.shape[1] else positions.take(own, axis=1)
+        low, high = points.min(axis=1), points.max(axis=1)
+        if (high - low)[axis := int((high - low).argmax())] <= widest:
+            yield own
+        else:
+            is_low = points[axis] - low[axis] < (high[axis] - low[axis]) / 2
+            waiting += [side for side in (own[~is_low], own[is_low]) if len(side) >= FEWEST_APART]
+
+
+def move(records: np.ndarray, aim: Aim, is_lossy: bool, models: Models, workers: Workers) -> Moved:
+    """`is_lossy` says whether the continuous fields will be coded with loss too."""
+    positions, usable = positions_of(records, aim.aspect)
+    mover, is_far = Mover(records.dtype, aim, models, workers), usable.copy()
+    outcomes = []
+    for rows in clusters(positions, np.flatnonzero(usable), WIDEST * aim.error):
+        is_far[rows], is_all = False, len(rows) == len(records)
+        outcomes.append(mover.best(positions if is_all else positions.take(rows, axis=1)))
+    far, unplaced = (take(records, np.flatnonzero(rows)) for rows in (is_far, ~usable))
+    strays = position_columns(joined([far, unplaced], records.dtype))
+    coder = next((each.coder for each in outcomes if each.coder in LEARNED), Coder.LOSSY_OCTREE)
+    payload = moved.pack([each.part for each in outcomes], strays, aim.aspect)
+    chunk = Chunk(coder, position_numbers(records.dtype), (), payload)
+    if not outcomes:
+        return Moved(joined([far, unplaced], records.dtype), chunk, 0.0)
+
+    places = joined([*(each.records for each in outcomes), narrow(far, mover.dtype)], mover.dtype)
+    pairing = outcomes[0].pairing
+    if len(pairing.there.first) < np.count_nonzero(usable):
+        decoded = positions_of(places, aim.aspect)[0]
+        pairing = Pairing.of(positions[:, usable].T, decoded.T, workers)
+    original = take(records, np.flatnonzero(usable)) if len(unplaced) else records
+    result = take(original, pairing.back.first)
+    blend(original, result, pairing, bytes_only=not is_lossy)
+    for name in names_of(mover.dtype):
+        result[name] = places[name]
+    return Moved(joined([result, unplaced], records.dtype), chunk, pairing.error)
+
+
+class Mover:
+    """Codes one part at a time."""
+
+    def __init__(self, dtype: np.dtype, aim: Aim, models: Models, workers: Workers) -> None:
+        self.dtype = with_fields(dtype, AXES)
+        self.aim, self.models, self.workers = aim, models, workers
+
+    def points_of(self, positions: np.ndarray) -> Points:
+        (distance, is_solid), kinds = self.aim.spacing, self.dtype.descr
+        is_integer = self.aim.aspect == moved.EVEN and not any("f" in kind[1] for kind in kinds)
+        bounds = Bounds.of(positions, stays_whole=is_integer or is_solid)
+        return Points(positions, bounds, distance, is_solid and bounds.step > 0)
+
+    def best(self, positions: np.ndarray) -> Outcome:
+        points, aim = self.points_of(positions), self.aim
+        for coder, candidate in LEARNED.items():
+            if aim.codec not in ("auto", coder.label):
+                continue
+            if coded := candidate.encode(points, aim.error, aim.effort, self.models, self.workers):
+                outcome = self.measured(coder, points, *coded)
+                if aim.codec != "auto" or self.beats_rounding(outcome, points):
+                    return outcome
+        if aim.codec not in ("auto", Coder.LOSSY_OCTREE.label):
+            raise SettingsError(f"the {aim.codec} coder does not suit these points")
+        return self.measured(Coder.LOSSY_OCTREE, points, *self.rounded(points, aim.error))
+
+    def rounded(self, points: Points, error: float) -> tuple[bytes, np.ndarray]:
+        return rounding.encode(points, error, self.aim.effort, self.models, self.workers)
+
+    def measured(
+        self, coder: Coder, points: Points, payload: bytes, decoded: np.ndarray
+    ) -> Outcome:
+        records = np.empty(decoded.shape[1], self.dtype)
+        moved.store(position_columns(records), decoded, points.bounds, self.aim.aspect)
+        stored = positions_of(records, self.aim.aspect)[0]
+        part = Part(points.bounds, coder not in LEARNED, payload, len(records))
+        return Outcome(coder, part, records, Pairing.of(points.positions.T, stored.T, self.workers))
+
+    def beats_rounding(self, outcome: Outcome, points: Points) -> bool:
+        """At the error that the learned coder reached. A sample settles it for most clouds."""
+        error, size = outcome.pairing.error, len(outcome.part.payload)
+        if error > WORST_MISS * self.aim.error:
+            return False
+        error = max(error, self.aim.error / WORST_MISS)
+        cells = rounding.Cells.of(points, rounding.side_for(error, points.bounds))
+        return size < cells.least_bytes(self.models) or size < len(self.rounded(points, error)[0])
+
+
+def decode_moved(
+    chunks: Sequence[Chunk], records: np.ndarray, models: Models, workers: Workers
+) -> bool:
+    """Fill in the positions, if they are lossy. Says whether they are."""
+    own = [chunk for chunk in chunks if chunk.coder in CANDIDATES]
+    for chunk in own:
+        if not chunk.fields or chunk.fields != position_numbers(records.dtype):
+            raise damaged("lossy positions name fields that are not the positions")
+        columns = position_columns(records)
+        moved.unpack(chunk.payload, CANDIDATES[chunk.coder], columns, models, workers)
+    return bool(own)

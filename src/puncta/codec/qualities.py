@@ -1,0 +1,27 @@
+"""The scale of geometry qualities."""
+
+import math
+
+import numpy as np
+
+FINEST = 120  # only a rate can ask for more than 100
+
+ERROR_AT_QUALITY = {
+    True: {0: 9.0, 10: 5.5, 90: 0.23, 100: 0.13, FINEST: 0.01},
+    False: {0: 10.0, 10: 6.0, 90: 0.1, 100: 0.04, FINEST: 0.001},
+}
+"""In spacings, for solid clouds and others. Voxels are close to exact at a tenth of their side."""
+
+BITS_AT_ONE_SPACING = {True: 0.03, False: 1.0}
+GROWTH = 1.2  # the power of the error by which sizes fall
+
+
+def error_at(quality: float, is_solid: bool) -> float:
+    errors = ERROR_AT_QUALITY[is_solid]
+    return math.exp(np.interp(quality, [*errors], np.log([*errors.values()])))
+
+
+def usual_bits(quality: float, is_solid: bool) -> float:
+    """Of a point's position: a first guess for rate control, which then corrects it."""
+    bits = BITS_AT_ONE_SPACING[is_solid] / error_at(quality, is_solid) ** GROWTH
+    return 3 * math.log2(1 + bits / 2)

@@ -1,0 +1,82 @@
+"""What a lossy geometry coder is given, and what it gives back. docs/geometry.md has the frame."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from puncta.nn.models import Models
+from puncta.values.bits import spread_sample
+from puncta.values.scales import Grid
+from puncta.values.scaling import evenly_scaled
+from puncta.workers import Workers
+
+WIDEST = 2.0**20  # the side of a box that a coder is given, in target errors
+LARGEST_WHOLE = 2.0**52
+STEP_TOLERANCE, CELL_TOLERANCE = 1e-3, 0.1
+
+
+class Bounds(NamedTuple):
+    """What encoder and decoder both know. Decoded points are clamped to the box."""
+
+    low: np.ndarray
+    high: np.ndarray
+    step: float
+    """Of a grid through `low` that all the points sit on, or 0."""
+    is_whole: bool
+    """Whether the grid is one of whole numbers, to which decoded points are then rounded."""
+
+    @classmethod
+    def of(cls, positions: np.ndarray, stays_whole: bool) -> Self:
+        # Adding zero drops the sign of -0.0, which min and max keep on some processors only.
+        low, high = positions.min(axis=1) + 0.0, positions.max(axis=1) + 0.0
+        if step := whole_step(positions, low, high):
+            return cls(low, high, step, stays_whole)
+        return cls(low, high, fractional_step(positions, low), False)
+
+    def settle(self, decoded: np.ndarray) -> np.ndarray:
+        """What the frame makes of a coder's points."""
+        low, high = self.low[:, None], self.high[:, None]
+        if self.is_whole:
+            decoded = np.floor((decoded - low) / self.step + 0.5) * self.step + low
+        return np.fmin(np.fmax(decoded, low), high)
+
+
+class Points(NamedTuple):
+    positions: np.ndarray
+    """3 x n, finite, in the file's order."""
+    bounds: Bounds
+    spacing: float
+    is_solid: bool
+    """Whether they are the voxels of a surface without gaps."""
+
+
+class Candidate(NamedTuple):
+    encode: Callable[[Points, float, str, Models, Workers], tuple[bytes, np.ndarray] | None]
+    """From the target RMS error and the effort: the payload and what it decodes to, or None."""
+    decode: Callable[[bytes, Bounds, int, Models, Workers], np.ndarray]
+    """From the payload and the number of points that it must hold."""
+
+
+def whole_step(positions: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
+    if max(-low.min(), high.max()) > LARGEST_WHOLE or (positions != np.rint(positions)).any():
+        return 0.0
+    for points in (spread_sample(positions.T), positions.T):
+        if (step := int(np.gcd.reduce((points - low).astype(np.int64), axis=None))) == 1:
+            break
+    return float(step or 1)
+
+
+def fractional_step(positions: np.ndarray, low: np.ndarray) -> float:
+    steps = []
+    for axis in map(spread_sample, positions):
+        narrow = axis.astype(np.float32)  # a grid is only as even as the type that held it
+        scale = evenly_scaled(narrow if (narrow == axis).all() else axis).scale
+        if isinstance(scale, Grid):
+            steps.append(scale.lattice.step / scale.lattice.divisor)
+        elif scale.limit > 1:
+            return 0.0
+    if not steps or max(steps) > min(steps) * (1 + STEP_TOLERANCE):
+        return 0.0
+    cells = (positions - low[:, None]) / steps[0]
+    return steps[0] if np.abs(cells - np.rint(cells)).max() < CELL_TOLERANCE else 0.0

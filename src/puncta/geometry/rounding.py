@@ -1,0 +1,111 @@
+"""Lossy geometry at its plainest: the cells in use on a coarser grid, through the octree.
+
+It suits any cloud, so it is also the yardstick that the learned coders must beat.
+"""
+
+import math
+import struct
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from puncta.geometry.lossy import Bounds, Points
+from puncta.geometry.voxels import decode_slab, encode_slab
+from puncta.nn.models import Models
+from puncta.stream.wire import Cursor, damaged, listed, varint
+from puncta.values.bits import runs_of
+from puncta.values.morton import MORTON_BITS, morton_codes, stable_order
+from puncta.values.slabs import slab_count
+from puncta.workers import Workers
+
+SIDES = np.arange(1, 33)  # of a cell, in grid steps. Past these, the grid makes no difference
+FEW_CELLS = 50_000
+REGULAR_BITS = 0.25  # a cell, under which a sample says little: its cost is mostly adaptation
+SAMPLE_MARGIN = 0.85
+
+
+class Cells(NamedTuple):
+    """The distinct cells, in Morton order."""
+
+    side: float
+    cells: np.ndarray
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, points: Points, side: float) -> Self:
+        side, step = float(np.float32(side)), points.bounds.step
+        cells = np.empty(points.positions.shape, np.int32)
+        for row, axis, low in zip(cells, points.positions, points.bounds.low, strict=True):
+            row[:] = (np.rint((axis - low) / step) + 0.5 if step else axis - low) / side
+        codes = morton_codes(cells)
+        codes = codes[order := stable_order(codes)]
+        is_first = np.append(True, codes[1:] != codes[:-1])
+        return cls(side, cells.take(order[is_first], axis=1), codes[is_first])
+
+    @property
+    def depth(self) -> int:
+        return -(-int(self.codes[-1]).bit_length() // 3)
+
+    def pack(self, models: Models, workers: Workers) -> bytes:
+        slabs = np.array_split(self.codes, slab_count(len(self.codes)))
+        trees = workers.map(lambda slab: encode_slab(slab, self.depth, models), slabs)
+        return struct.pack("<f", self.side) + varint(self.depth) + listed(trees)
+
+    def least_bytes(self, models: Models) -> float:
+        """What `pack` is not expected to get under, from a sample. 0 where there is no telling."""
+        if len(self.codes) < FEW_CELLS:
+            return 0.0
+        sample = runs_of(self.codes)
+        bits = 8 * len(encode_slab(sample, self.depth, models)) / len(sample)
+        return max(bits - REGULAR_BITS, 0) * SAMPLE_MARGIN * len(self.codes) / 8
+
+
+def side_for(error: float, bounds: Bounds) -> float:
+    """A cell's side for an RMS error: in steps of the grid, if there is one."""
+    if not bounds.step:
+        return 2 * error
+    # A side between two whole numbers mixes cells of both widths. Even ones lack a middle point.
+    squares = 3 * ((SIDES**2 - 1) / 12 + bounds.is_whole * (SIDES % 2 == 0) / 4)
+    if (square := (error / bounds.step) ** 2) >= squares[-1]:
+        return float(SIDES[-1] * math.sqrt(square / squares[-1]))
+    width = int(np.searchsorted(squares, square, "right"))
+    wide_share = (square - squares[width - 1]) / (squares[width] - squares[width - 1])
+    return float(1 / ((1 - wide_share) / width + wide_share / (width + 1)))
+
+
+def centres(cells: np.ndarray, side: float, bounds: Bounds) -> np.ndarray:
+    """On a grid, the middle of those of its points that fall in each cell."""
+    if not bounds.step:
+        return (cells + 0.5) * side + bounds.low[:, None]
+    firsts = np.ceil(np.arange(int(cells.max()) + 2) * side - 0.5)
+    return ((firsts[:-1] + firsts[1:] - 1) * (bounds.step / 2))[cells] + bounds.low[:, None]
+
+
+def encode(
+    points: Points, error: float, effort: str, models: Models, workers: Workers
+) -> tuple[bytes, np.ndarray]:
+    side = side_for(error, points.bounds)
+    found = Cells.of(points, side)
+    payload = found.pack(models, workers)
+    if points.bounds.step and 8 * len(payload) < max(REGULAR_BITS * len(found.codes), 1024):
+        # Uneven cells roughen a line or a plane, which can cost more than finer, even ones.
+        even = Cells.of(points, math.floor(side))
+        if len(even_payload := even.pack(models, workers)) <= len(payload):
+            found, payload = even, even_payload
+    return payload, centres(found.cells, found.side, points.bounds)
+
+
+def decode(
+    payload: bytes, bounds: Bounds, count: int, models: Models, workers: Workers
+) -> np.ndarray:
+    cursor = Cursor.over(payload, "a rounded octree")
+    (side,), depth = struct.unpack("<f", cursor.take(4)), cursor.varint(MORTON_BITS)
+    slabs = cursor.listed(lambda: (cursor.varint(count), cursor.blob()))
+    cursor.finish()
+    sizes = [size for size, _ in slabs]
+    if sum(sizes) != count or not all(sizes) or len(sizes) != slab_count(count):
+        raise damaged("an octree has the wrong number of points")
+    if not 0 < side < math.inf:
+        raise damaged("a rounded octree has an impossible grid")
+    cells = workers.map(lambda slab: decode_slab(*slab, depth, models), slabs)
+    return centres(np.concatenate(cells, axis=1), side, bounds)
