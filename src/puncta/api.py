@@ -16,13 +16,13 @@ from puncta.codec.comparison import compare
 from puncta.codec.decoder import Stream, decode_cloud, decode_to_file, open_stream
 from puncta.codec.encoder import encode_stream
 from puncta.codec.info import Info, describe
-from puncta.codec.names import STREAM_SUFFIX, blaming, is_stream, output_name
+from puncta.codec.names import STREAM_SUFFIX, decoded_name, is_stream, output_name
 from puncta.codec.output import new_file
 from puncta.codec.pipeline import Pipeline, Progress
 from puncta.codec.records import drain, narrow, with_fields
 from puncta.codec.settings import FieldNames, Settings, parse_fields
 from puncta.codec.sources import CloudSource, FileSource, require_regular_file
-from puncta.errors import FormatError, SettingsError, StreamError
+from puncta.errors import FormatError, SettingsError, StreamError, blaming
 from puncta.formats.source import StrPath, is_gzipped
 
 if TYPE_CHECKING:
@@ -175,7 +175,8 @@ def decode_file(
         return _summary(source, target, start, opened.info)
     with Pipeline(threads, progress) as pipeline, _opened(source) as stream:
         described = describe(stream)
-        target = output_name(source, None if target is None else Path(target), stream.suffix)
+        target = None if target is None else Path(target)
+        target = decoded_name(source, target, stream.suffix, not stream.loss.reordered)
         format = formats.format_of(target)
         with _new_cloud_file(target, force, source) as file:
             decode_to_file(stream, file, format, parse_fields(fields), allow_loss, pipeline)

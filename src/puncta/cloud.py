@@ -1,7 +1,9 @@
 """A point cloud in memory: one record a point, and what its file held around the records."""
 
-from dataclasses import dataclass
-from typing import Self
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
@@ -10,6 +12,65 @@ from numpy.typing import ArrayLike
 from puncta.errors import SettingsError
 
 AXES = ("x", "y", "z")
+DEGREES = "degrees"
+METRES_IN = {"metres": 1.0, "feet": 0.3048, "US survey feet": 1200 / 3937}
+
+Triple = tuple[float, float, float]
+
+
+class Frame(NamedTuple):
+    """How stored positions become real ones: times `scale`, plus `offset`."""
+
+    scale: Triple = (1.0, 1.0, 1.0)
+    offset: Triple = (0.0, 0.0, 0.0)
+    units: tuple[str, str, str] = ("", "", "")
+    """Each is empty where the file does not say."""
+
+    @classmethod
+    def checked(
+        cls, scale: Sequence[float], offset: Sequence[float], units: tuple[str, str, str]
+    ) -> "Frame":
+        """From a file's numbers. Those that could mean nothing count as absent."""
+        x, y, z = (value if 1e-30 <= abs(value) <= 1e300 else 1.0 for value in scale)
+        u, v, w = (value if math.isfinite(value) else 0.0 for value in offset)
+        return cls((x, y, z), (u, v, w), units)
+
+    @property
+    def is_scaled(self) -> bool:
+        return self[:2] != Frame()[:2]
+
+    @property
+    def mixes_units(self) -> bool:
+        """Whether there are degrees across and a length upward."""
+        return self.units[0] == DEGREES
+
+    @property
+    def aspect(self) -> Triple:
+        """The length of a stored step along each axis, in the unit of x, unless that is degrees."""
+        across, _, upward = (METRES_IN.get(unit) for unit in self.units)
+        x, y, z = map(abs, self.scale)
+        return x, y, z * (upward / across if across and upward else 1)
+
+    @np.errstate(all="ignore")
+    def real(self, stored: np.ndarray) -> np.ndarray:
+        """Of positions along the last axis."""
+        return stored * np.array(self.scale) + np.array(self.offset) if self.is_scaled else stored
+
+    @np.errstate(all="ignore")
+    def stored(self, real: np.ndarray) -> np.ndarray:
+        """Not rounded."""
+        return (real - np.array(self.offset)) / np.array(self.scale) if self.is_scaled else real
+
+
+class Bits(NamedTuple):
+    """A small number that shares the byte `field` with others."""
+
+    field: str
+    shift: int
+    width: int
+
+    def of(self, records: np.ndarray) -> np.ndarray:
+        return records[self.field] >> self.shift & (1 << self.width) - 1
 
 
 @dataclass(frozen=True)
@@ -19,8 +80,15 @@ class Layout:
     format: str
     head: bytes
     """Everything in the file before the point records, verbatim."""
-    digits: str = ""
-    """How a text file printed its float32 columns, such as ".8g .8g .6f". Store it with `head`."""
+    notes: str = ""
+    """What else its writer needs, such as how text printed each column. Store it with `head`."""
+    frame: Frame = field(default=Frame(), compare=False)
+    bits: Mapping[str, Bits] = field(default_factory=dict, compare=False)
+    """These two follow from the rest: see `formats.layout_of`."""
+
+
+def frame_of(layout: Layout | None) -> Frame:
+    return layout.frame if layout else Frame()
 
 
 def position_fields(dtype: np.dtype) -> tuple[str, str, str] | None:
@@ -104,19 +172,34 @@ class Cloud:
 
     @property
     def positions(self) -> np.ndarray:
-        """An n x 3 copy of x, y and z."""
+        """An n x 3 copy of x, y and z, in the file's units: any scale and offset are applied."""
         names = position_fields(self.records.dtype)
         if names is None:
             raise SettingsError(f"the cloud has no x, y and z, only {', '.join(self.fields)}")
-        return np.stack([self.records[name] for name in names], axis=1)
+        return frame_of(self.layout).real(np.stack([self.records[name] for name in names], axis=1))
+
+    @property
+    def _bits(self) -> dict[str, Bits]:
+        known = self.layout.bits if self.layout else {}
+        return {name: bits for name, bits in known.items() if bits.field in self.fields}
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self.fields:
-            raise KeyError(f"no field {name!r}: the cloud has {', '.join(self.fields)}")
-        return self.records[name]
+        """A view of a field, or a read-only copy of packed bits or of real x, y or z."""
+        if name in self.fields:
+            return self.records[name]
+        if name not in self:
+            names = ", ".join([*self.fields, *self._bits])
+            raise KeyError(f"no field {name!r}: the cloud has {names}")
+        if name in AXES:
+            values = self.positions[:, AXES.index(name)]
+        else:
+            values = self._bits[name].of(self.records)
+        values.flags.writeable = False
+        return values
 
     def __contains__(self, name: object) -> bool:
-        return name in self.fields
+        is_axis = name in AXES and position_fields(self.records.dtype) is not None
+        return name in self.fields or name in self._bits or is_axis
 
     def __len__(self) -> int:
         return len(self.records)

@@ -1,5 +1,8 @@
 """The one family of errors that puncta raises on purpose. Each message is one line for a user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PunctaError(Exception):
     """Something that the user can mend: the message names the file and the cause."""
@@ -15,3 +18,14 @@ class StreamError(PunctaError):
 
 class SettingsError(PunctaError, ValueError):
     """Options are out of range, or contradict each other or the input."""
+
+
+@contextmanager
+def blaming(name: object, *kinds: type[PunctaError]) -> Iterator[None]:
+    """Put a file's name before errors from code that does not know it."""
+    try:
+        yield
+    except kinds as error:
+        if not str(error).startswith(f"{name}: "):
+            error.args = (f"{name}: {error}",)
+        raise

@@ -18,7 +18,7 @@ NOTABLE_ORDER_SHARE = 0.05
 
 def encode(
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT", help="PLY, PCD or KITTI files, gzipped or not.")
+        list[Path], Argument(metavar="INPUT", help="Point cloud files, gzipped or not.")
     ],
     output: Annotated[
         str | None,
@@ -98,7 +98,8 @@ def encode(
             terminal.report(error)
             failed = True
         else:
-            terminal.say(terminal.closing_line(summary) + order_hint(summary.info))
+            hints = precision_note(summary.info, precision) + order_hint(summary.info)
+            terminal.say(terminal.closing_line(summary) + hints)
     if failed:
         raise Exit(1)
 
@@ -124,6 +125,16 @@ def _targets(inputs: list[Path], output: str | None) -> dict[Path, Path]:
             raise SettingsError(f"{claimed[place]} and {source} would both become {target}")
         sources[target] = claimed[place] = source
     return sources
+
+
+def precision_note(info: "puncta.Info", asked: str | None) -> str:
+    if asked is None:
+        return ""
+    unit = terminal.units(info.units) or "the file's units"
+    if info.precision is None:
+        return f"; positions are exact: the file's own steps are no finer ({unit})"
+    steps = info.precision if len(set(info.precision)) > 1 else info.precision[:1]
+    return f"; positions in steps of {', '.join(f'{step:.10g}' for step in steps)} ({unit})"
 
 
 def order_hint(info: "puncta.Info") -> str:

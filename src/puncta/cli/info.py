@@ -27,6 +27,7 @@ def info(
         "points": f"{found.points:,}" + f", from {found.source_points:,}" * is_moved,
         "fields": ", ".join(f"{name} {kind}" for name, kind in found.fields.items()),
         "box": found.box and f"{_numbers(found.box[:3])} to {_numbers(found.box[3:])}",
+        "units": terminal.units(found.units),
         "source": found.format,
         "effort": found.effort,
         "order": "given up" if found.reordered else "kept",

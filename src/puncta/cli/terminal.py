@@ -56,6 +56,11 @@ def points(count: int) -> str:
     return f"{count:,} point{'' if count == 1 else 's'}"
 
 
+def units(names: tuple[str, str, str]) -> str:
+    across, _, upward = names
+    return across if upward in ("", across) else f"{across or 'unknown'} across, {upward} upward"
+
+
 def bits_per_point(stream_bytes: int, count: int) -> str:
     return f"{8 * stream_bytes / count:.3f}" if count else "-"
 

@@ -8,7 +8,7 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from puncta import formats
-from puncta.cloud import position_fields
+from puncta.cloud import frame_of, position_fields
 from puncta.codec import whole_file
 from puncta.codec.buckets import tiled
 from puncta.codec.comparison import compare
@@ -17,7 +17,7 @@ from puncta.codec.header import TilesHeader
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline, Progress
 from puncta.codec.rate import Rate
-from puncta.codec.records import drain, names_of, run_size, with_fields
+from puncta.codec.records import drain, moved_box, names_of, run_size, with_fields
 from puncta.codec.settings import Settings
 from puncta.codec.sources import CloudSource, Source
 from puncta.codec.tail import write_tail
@@ -103,7 +103,8 @@ def _write_tiles(
             if renumbers and coded.source_rows is not None:
                 rows = new_index[done : done + coded.source_count]
                 rows[coded.source_rows] = rows.copy()
-            writer.add_tile(coded.tile, coded.box, coded.error)
+            box = moved_box(coded.box, frame_of(header.layout).real)
+            writer.add_tile(coded.tile, box, coded.error)
             pipeline.progress(done := done + coded.source_count, header.count)
     if source_rows is not None:
         new_index[source_rows] = new_index.copy()

@@ -11,10 +11,10 @@ from puncta.attributes.groups import find_groups
 from puncta.attributes.lvac.blocks import VOXEL_LEVEL
 from puncta.attributes.lvac.chunks import GroupField
 from puncta.attributes.lvac.harmonics import seen_colours
-from puncta.cloud import AXES, Cloud, position_fields
+from puncta.cloud import AXES, Cloud, frame_of, position_fields
 from puncta.codec.decoder import Stream, TiledStream
 from puncta.codec.positions import position_columns
-from puncta.codec.records import copy_of, names_of, narrow, opaque, with_fields
+from puncta.codec.records import copy_of, moved_box, names_of, narrow, opaque, with_fields
 from puncta.errors import SettingsError
 from puncta.metrics.fields import colour_peak
 from puncta.stream.chunk import Coder
@@ -79,9 +79,9 @@ class StreamField:
         stream.check_fields(0, fields)
         names = [names_of(stream.dtype)[field] for group in fields for field in group]
         self.stream, self.workers, self.dtype = stream, workers, with_fields(stream.dtype, names)
-        self.boxes = [
-            np.reshape(tile.box or [-np.inf] * 3 + [np.inf] * 3, (2, 3)) for tile in tiles
-        ]
+        self.frame = frame_of(stream.layout)
+        boxes = (moved_box(tile.box, self.frame.stored) for tile in tiles)
+        self.boxes = [np.reshape(box or [-np.inf] * 3 + [np.inf] * 3, (2, 3)) for box in boxes]
         self.tile = lru_cache(HELD_TILES)(self._decode)
 
     def _decode(self, number: int) -> TileField:
@@ -117,6 +117,9 @@ class StreamField:
         """The fields that LVAC coded."""
         with np.errstate(all="ignore"):
             positions = np.ascontiguousarray(positions, np.float64)
+        if self.frame.is_scaled:
+            # Scaling there and back leaves a point just beside its own cell.
+            positions = np.round(self.frame.stored(positions), 3)
         if len(self.boxes) == 1:
             return narrow(self.tile(0).records_at(positions, self.workers), self.dtype)
         owners, records = self._owners(positions), np.empty(len(positions), self.dtype)

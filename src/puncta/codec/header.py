@@ -50,7 +50,7 @@ class TilesHeader:
             + listed(_pack_field(name, self.dtype[name]) for name in names_of(self.dtype))
             + text(layout.format)
             + blob(layout.head)
-            + text(layout.digits)
+            + text(layout.notes)
             + text(self.effort)
             + self.loss.pack()
             + listed(self.digests)
@@ -82,7 +82,11 @@ class TilesHeader:
         digests = cursor.listed(lambda: cursor.take(DIGEST_BYTES))
         cursor.finish()
         own_model = model and unpack_at_most(model, MAX_MODEL_BYTES)
-        kept_layout = layout if layout.format else None
+        try:
+            parts = layout.format, layout.head, layout.notes
+            kept_layout = formats.layout_of(*parts) if layout.format else None
+        except FormatError as error:
+            raise damaged(f"the source's header cannot be read: {error}") from None
         return cls(suffix, count, dtype, kept_layout, effort, loss, digests, own_model)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from puncta import formats
-from puncta.cloud import position_fields
+from puncta.cloud import frame_of, position_fields
 from puncta.codec.decoder import Stream, TiledStream
 from puncta.codec.records import names_of
 from puncta.codec.settings import Steps
@@ -44,6 +44,8 @@ class Info:
     """Whether the points are the cells of an image, whose order cannot be given up."""
     reordered: bool
     precision: Steps | None
+    units: tuple[str, str, str]
+    """Of `box` and `precision`. Each is empty where the source does not say."""
     lossy_attributes: bool
     position_error: float | None
     """With lossy geometry, the RMS distance between the source's points and the decoded ones."""
@@ -73,6 +75,7 @@ def describe(stream: Stream) -> Info:
         if position_width < width:
             coders["attributes"].add(chunk.coder)
 
+    frame = frame_of(stream.layout)
     header = stream.header if isinstance(stream, TiledStream) else None
     return Info(
         points=stream.count,
@@ -94,7 +97,8 @@ def describe(stream: Stream) -> Info:
         effort=header.effort if header else None,
         organised=formats.order_is_fixed(stream.layout),
         reordered=stream.loss.reordered,
-        precision=stream.loss.steps,
+        precision=stream.loss.steps and _real_steps(stream.loss.steps, frame.scale),
+        units=frame.units,
         lossy_attributes=stream.loss.approximated,
         position_error=_position_error(stream) if stream.loss.moved else None,
         models=tuple(digest.hex() for digest in header.digests) if header else (),
@@ -116,6 +120,11 @@ def _chunks(stream: Stream) -> list[ChunkEntry]:
         stream.check_fields(number, [entry.fields for entry in entries])
         chunks += entries
     return chunks
+
+
+def _real_steps(steps: Steps, scales: Steps) -> Steps:
+    x, y, z = (float(f"{a * abs(b):.15g}") for a, b in zip(steps, scales, strict=True))
+    return x, y, z
 
 
 def _codec_name(coders: set[Coder]) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from puncta import formats
 from puncta.attributes.groups import blanked, find_groups
-from puncta.cloud import Layout, position_fields
+from puncta.cloud import Layout, frame_of, position_fields
 from puncta.codec.precision import round_positions, steps_for
 from puncta.codec.records import narrow, with_fields
 from puncta.codec.settings import Settings, Steps, is_step
@@ -37,10 +37,15 @@ class Loss:
                 f"lossy geometry cannot keep the {lost}: pass --allow-loss to go without, "
                 "or --geometry-quality exact"
             )
+        if moved and frame_of(layout).mixes_units:
+            raise SettingsError(
+                "lossy geometry needs one unit on all axes, but x and y are in degrees: pass "
+                "--geometry-quality exact, and --precision with a step for each axis"
+            )
         is_free = settings.reorder or settings.approximates
         return cls(
             moved or (is_free and not formats.order_is_fixed(layout)),
-            settings.precision and steps_for(kept, settings.precision),
+            settings.precision and steps_for(kept, settings.precision, frame_of(layout)),
             kept != dtype,
             settings.approximates and bool(find_groups(kept)),
             moved,

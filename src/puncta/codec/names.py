@@ -1,10 +1,6 @@
-"""File names: those that outputs get, and those that errors mention. Loads no NumPy."""
+"""The names that outputs get. Loads no NumPy."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-
-from puncta.errors import PunctaError
 
 STREAM_SUFFIX = ".pnc"
 
@@ -24,12 +20,9 @@ def output_name(source: Path, target: Path | None, suffix: str) -> Path:
     return (target or source.parent) / (plain_name(source).stem + suffix)
 
 
-@contextmanager
-def blaming(name: object, *kinds: type[PunctaError]) -> Iterator[None]:
-    """Put a file's name before errors from code that does not know it."""
-    try:
-        yield
-    except kinds as error:
-        if not str(error).startswith(f"{name}: "):
-            error.args = (f"{name}: {error}",)
-        raise
+def decoded_name(source: Path, target: Path | None, suffix: str, keeps_order: bool) -> Path:
+    """As `output_name`, but points that have left their order no longer pass for COPC."""
+    name = output_name(source, target, suffix)
+    if name != target and not keeps_order and name.name.lower().endswith(".copc.laz"):
+        return name.with_suffix("").with_suffix(suffix)
+    return name

@@ -1,24 +1,37 @@
-"""Rounds positions to a grid through the origin."""
+"""Rounds positions to a grid through the origin, or through the offset of a file that has one."""
 
 import numpy as np
 
-from puncta.cloud import position_fields
+from puncta.cloud import Frame, position_fields
 from puncta.codec.records import copy_of, names_of
 from puncta.codec.settings import Steps
 from puncta.errors import SettingsError
 from puncta.values.lattice import multiples_of
 
 MAX_WHOLE_STEP = 1 << 62
+DIVISION_ERROR = 1e-15  # 0.03 / 0.01 falls just short of 3
 MAX_CELL = 1 << 50  # further out, a step is lost in the rounding of float64 itself
 
 
-def steps_for(dtype: np.dtype, precision: Steps) -> Steps:
-    """The steps that the positions' types can follow: integers take the whole step below."""
+def steps_for(dtype: np.dtype, precision: Steps, frame: Frame) -> Steps | None:
+    """The steps in stored units: integers take the whole step below.
+
+    None where the file's own scale is as coarse already.
+    """
+    if frame.mixes_units and precision[0] == precision[2]:
+        raise SettingsError(
+            f"x and y are in degrees and z is in {frame.units[2] or 'a unit of length'}, so one "
+            "step cannot suit all three: give one for each, such as --precision 1e-7,1e-7,0.01"
+        )
     x, y, z = (
-        step if dtype[name].kind == "f" else float(min(max(int(step), 1), MAX_WHOLE_STEP))
-        for name, step in zip(_positions(dtype), precision, strict=True)
+        step if dtype[name].kind == "f" else _whole_step(step / abs(scale))
+        for name, step, scale in zip(_positions(dtype), precision, frame.scale, strict=True)
     )
-    return x, y, z
+    return None if frame.is_scaled and x == y == z == 1 else (x, y, z)
+
+
+def _whole_step(step: float) -> float:
+    return float(max(int(min(step * (1 + DIVISION_ERROR), MAX_WHOLE_STEP)), 1))
 
 
 def round_positions(records: np.ndarray, steps: Steps) -> np.ndarray:

@@ -1,13 +1,14 @@
 """Small operations on runs of records."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
 import numpy as np
 
 from puncta.cloud import AXES, position_fields
 from puncta.errors import SettingsError
+from puncta.formats import holder_of
 from puncta.stream.container import MAX_TILE_BYTES, MAX_TILE_RECORDS
 from puncta.stream.index import Box
 
@@ -17,11 +18,11 @@ def names_of(dtype: np.dtype) -> tuple[str, ...]:
 
 
 def with_fields(dtype: np.dtype, fields: Sequence[str] | None) -> np.dtype:
-    """The record type that has only `fields`, in their old order."""
+    """The record type that has only `fields`, in their old order. Bits bring their byte."""
     if fields is None:
         return dtype
     names, spellings = names_of(dtype), dict(zip(AXES, position_fields(dtype) or (), strict=False))
-    fields = [spellings.get(name, name) for name in fields]
+    fields = [spellings.get(name) or holder_of(name, names) for name in fields]
     for name in fields:
         if name not in names:
             raise SettingsError(f"there is no field {name!r}, only {', '.join(names)}")
@@ -71,6 +72,11 @@ def box_of(records: np.ndarray) -> Box:
     if not all(extents):
         return ()
     return tuple(extent[end] for end in (0, 1) for extent in extents)
+
+
+def moved_box(box: Box, move: Callable[[np.ndarray], np.ndarray]) -> Box:
+    """The box from stored units into real ones or back, by a `Frame`'s method."""
+    return tuple(np.sort(move(np.reshape(box, (-1, 3))), axis=0).ravel().tolist())
 
 
 def _extent(column: np.ndarray) -> tuple[float, ...]:

@@ -1,4 +1,4 @@
-"""Point cloud files, read and written run by run: PLY, PCD and KITTI, gzipped or not.
+"""Point cloud files, read and written run by run, gzipped or not.
 
 A format is a module with four functions: `open_reader`; `write`; `suits`, which says whether a
 layout can be written again; and `export`, which frees content from a layout that cannot.
@@ -12,10 +12,11 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from puncta.cloud import Cloud, Layout, packed
-from puncta.errors import FormatError, SettingsError
-from puncta.formats import kitti, pcd, ply, ply_references
+from puncta.cloud import Cloud, Layout, frame_of, packed
+from puncta.errors import FormatError, SettingsError, blaming
+from puncta.formats import kitti, las, pcd, ply, ply_references
 from puncta.formats.content import Content
+from puncta.formats.las.records import holder_of
 from puncta.formats.reader import Reader
 from puncta.formats.source import (
     Source,
@@ -29,6 +30,9 @@ from puncta.formats.source import (
 __all__ = [
     "Reader",
     "format_of",
+    "frame_of",
+    "holder_of",
+    "layout_of",
     "open_reader",
     "open_source",
     "order_is_fixed",
@@ -46,7 +50,17 @@ class Format(NamedTuple):
     module: ModuleType
 
 
-FORMATS = {"ply": Format(".ply", ply), "pcd": Format(".pcd", pcd), "kitti": Format(".bin", kitti)}
+FORMATS = {
+    "ply": Format(".ply", ply),
+    "pcd": Format(".pcd", pcd),
+    "kitti": Format(".bin", kitti),
+    "las": Format(".las", las),
+    "copc": Format(".copc.laz", las),
+    "laz": Format(".laz", las),
+}
+"""Formats with one module can take each other's layouts."""
+READ_AS = {"copc": "laz"}
+"""The name promises COPC when writing. When reading, the content tells."""
 
 
 def format_of(path: StrPath) -> str:
@@ -69,16 +83,32 @@ def _known(format: str) -> Format:
     return FORMATS[format]
 
 
+def layout_of(format: str, head: bytes, notes: str) -> Layout:
+    """A layout from the parts of it that are stored."""
+    return getattr(_known(format).module, "layout_of", Layout)(format, head, notes)
+
+
 @contextmanager
 def open_reader(path: StrPath) -> Iterator[Reader]:
-    module = FORMATS[format_of(path)].module
+    format_of(path)
     with open_source(path) as file:
-        yield module.open_reader(Source(blocks_of(file), str(path), most_bytes_in(path)))
+        source = Source(blocks_of(file), str(path), most_bytes_in(path))
+        source.file = file if file.seekable() else None
+        yield _reader_of(source)
 
 
 def reader_for(file: BinaryIO, name: str) -> Reader:
     """A reader of an open, gunzipped stream, which need not seek. `name` gives the format."""
-    return FORMATS[format_of(name)].module.open_reader(Source(blocks_of(file), name))
+    return _reader_of(Source(blocks_of(file), name))
+
+
+def _reader_of(source: Source) -> Reader:
+    format = format_of(source.name)
+    source.format = READ_AS.get(format, format)
+    with blaming(source.name, FormatError):
+        reader = FORMATS[format].module.open_reader(source)
+    reader.source = source
+    return reader
 
 
 def read(path: StrPath) -> Cloud:
@@ -110,10 +140,11 @@ def write(
             )
 
     target = _known(format).module
-    content = Content(packed(dtype), count, _counted(runs, packed(dtype), count), tail_blocks)
+    runs = _counted(runs, packed(dtype), count)
+    content = Content(packed(dtype), count, runs, tail_blocks, format=format)
     if layout is None:
         content = content.detached((), lose)
-    elif layout.format != format or not target.suits(layout, count):
+    elif _known(layout.format).module is not target or not target.suits(layout, count):
         content = _known(layout.format).module.export(layout, content, lose)
         layout = None
     target.write(file, layout, content, lose)

@@ -6,6 +6,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from puncta.errors import FormatError
+
+MOST_FIELDS = 1 << 14
+
 Lose = Callable[[str], None]
 """Called with what a format cannot hold. It raises unless the user allowed loss."""
 
@@ -57,6 +61,11 @@ class Rows(Protocol):
 
     def replaced(self, changes: dict[Column, np.ndarray]) -> bytes:
         """The block with other values in some columns."""
+
+
+def check_field_count(count: int) -> None:
+    if count > MOST_FIELDS:
+        raise FormatError(f"{count:,} fields are over the limit of {MOST_FIELDS:,}")
 
 
 def with_unique_names(columns: Sequence[Column]) -> list[Column]:

@@ -1,16 +1,33 @@
 """What a writer is given, and the changes that it goes through on the way to another format."""
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from puncta.formats.columns import Column, Lose
+from puncta.cloud import AXES, Frame, position_fields
+from puncta.formats.columns import Column, Lose, with_unique_names
+from puncta.formats.source import BLOCK_BYTES, scratch
 
 CHANNEL_SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
 PACKED_COLOURS = {"rgba": ("red", "green", "blue", "alpha"), "rgb": ("red", "green", "blue")}
 
+CRS_COMMENT = b"crs "
+
 Fields = dict[str, np.ndarray]
+
+
+class Repeatable:
+    """Runs that can be gone through any number of times. None of them is empty."""
+
+    def __init__(self, start: Callable[[], Iterator[np.ndarray]]) -> None:
+        self._start = start
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return self._start()
 
 
 @dataclass(frozen=True)
@@ -20,10 +37,34 @@ class Content:
     runs: Iterable[np.ndarray]
     tail: Iterable[bytes]
     comments: tuple[bytes, ...] = ()
+    format: str = ""
+    """The one that is being written."""
+    frame: Frame = Frame()  # noqa: RUF009
+    """The grid that the positions lay on in the source. They are real, all the same."""
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.dtype.names or ()
+
+    def fits_in(self, dtype: np.dtype) -> bool:
+        known = set(dtype.names or ())
+        return all(name in known and dtype[name] == self.dtype[name] for name in self.names)
+
+    def held(self) -> "Content":
+        """With the runs in scratch space, for a writer that must see all before it starts."""
+        if isinstance(self.runs, Repeatable):
+            return self
+        file, dtype = scratch(), self.dtype
+        file.writelines(np.ascontiguousarray(run).view(np.uint8).data for run in self.runs)
+        size, step = file.tell(), (BLOCK_BYTES // dtype.itemsize + 1) * dtype.itemsize
+
+        def start() -> Iterator[np.ndarray]:
+            for place in range(0, size, step):
+                file.seek(place)
+                yield np.frombuffer(file.read(step), dtype)
+
+        weakref.finalize(start, file.close)
+        return replace(self, runs=Repeatable(start))
 
     def detached(self, comments: Iterable[bytes], lose: Lose) -> "Content":
         """The content without its file's tail, but with its comments, each made one line."""
@@ -45,7 +86,29 @@ class Content:
             return records
 
         dtype = rebuilt(np.empty(0, self.dtype)).dtype
-        return replace(self, dtype=dtype, runs=map(rebuilt, self.runs))
+        start = partial(map, rebuilt, self.runs)
+        is_held = isinstance(self.runs, Repeatable)
+        return replace(self, dtype=dtype, runs=Repeatable(start) if is_held else start())
+
+    def in_real_units(self, frame: Frame) -> "Content":
+        """With stored X, Y and Z, or those of them that are left, as real x, y and z."""
+        content = replace(self, frame=frame)
+        stored = position_fields(self.dtype) or map(str.upper, AXES)
+        for name, axis, scale, offset in zip(stored, AXES, frame.scale, frame.offset, strict=True):
+            if name in self.names:
+                content = content.converted([name], partial(_real, name, axis, scale, offset))
+        return content
+
+    def flattened(self) -> "Content":
+        """With a field `v` of several values as `v_0`, `v_1` and so on."""
+        content = self
+        for name in self.names:
+            if shape := self.dtype[name].shape:
+                wanted = [*content.names, *(f"{name}_{index}" for index in range(shape[0]))]
+                unique = with_unique_names([Column(each, b"", self.dtype) for each in wanted])
+                parts = [column.name for column in unique[len(content.names) :]]
+                content = content.converted([name], partial(_parts, name, parts))
+        return content
 
     def with_colour_unpacked(self) -> "Content":
         """Turn PCD's `rgb` or `rgba`, four bytes of any declared type, into channels."""
@@ -62,6 +125,23 @@ class Content:
                 if all(part in self.names and self.dtype[part] == np.uint8 for part in channels):
                     return self.converted(channels, _packer(name))
         return self
+
+
+@np.errstate(all="ignore")
+def holds(dtype: DTypeLike, values: np.ndarray) -> bool:
+    """Whether the type has each of the values."""
+    narrow = values.astype(dtype)
+    is_same = (narrow == values) & (narrow.astype(values.dtype) == values)
+    return bool((is_same | (narrow != narrow) & (values != values)).all())
+
+
+@np.errstate(all="ignore")
+def _real(name: str, axis: str, scale: float, offset: float, run: np.ndarray) -> Fields:
+    return {axis: run[name].astype(np.float64) * scale + offset}
+
+
+def _parts(name: str, parts: list[str], run: np.ndarray) -> Fields:
+    return dict(zip(parts, run[name].T, strict=True))
 
 
 def is_packed_colour(column: Column) -> bool:

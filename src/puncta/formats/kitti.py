@@ -1,5 +1,6 @@
 """KITTI's .bin: rows of float32 x, y, z and intensity with no header. nuScenes adds the ring."""
 
+import io
 from typing import BinaryIO
 
 import numpy as np
@@ -9,7 +10,7 @@ from puncta.errors import FormatError
 from puncta.formats.columns import Lose
 from puncta.formats.content import Content
 from puncta.formats.reader import Reader
-from puncta.formats.source import Source, blocks_of
+from puncta.formats.source import Source, blocks_between
 
 KITTI = np.dtype([(name, "<f4") for name in (*AXES, "intensity")])
 NUSCENES = np.dtype([*KITTI.descr, ("ring", "<f4")])
@@ -24,12 +25,9 @@ CLEARLY_SMOOTHER = 8
 
 def open_reader(source: Source) -> Reader:
     # Only the size gives the count, and a stream does not know its size.
-    spool = source.spool()
-    for block in source.rest():
-        spool.write(block)
-    size = spool.tell()
-    spool.seek(0)
-    records = Source(blocks_of(spool), source.name)
+    file = source.seekable()
+    size = file.seek(0, io.SEEK_END)
+    records = Source(blocks_between(file, 0, size), source.name)
     sample = np.frombuffer(records.peek(SAMPLE_BYTES), "<f4", min(size, SAMPLE_BYTES) // 4)
     dtype = NUSCENES if _has_rings(sample, size) else KITTI
     if dtype == KITTI and (width := _other_width(sample)):
@@ -43,7 +41,7 @@ def open_reader(source: Source) -> Reader:
             "the file is cut short, or is not a KITTI or nuScenes scan"
         )
     count = size // dtype.itemsize
-    return Reader(Layout("kitti", b""), dtype, count, records, source.rest(), byte_exact=True)
+    return Reader(Layout("kitti", b""), dtype, count, records, iter(()), byte_exact=True)
 
 
 def _has_rings(sample: np.ndarray, size: int) -> bool:

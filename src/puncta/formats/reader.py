@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from puncta.cloud import Layout, packed
-from puncta.errors import SettingsError
+from puncta.errors import FormatError, SettingsError, blaming
 from puncta.formats.source import BLOCK_BYTES, Source
 
 
@@ -15,6 +15,8 @@ class Reader:
     is_text = False
     too_precise: tuple[str, ...] = ()
     """Text columns with digits that their records cannot give back."""
+    source: Source | None = None
+    """Owns the scratch space that the records may come from."""
 
     def __init__(
         self,
@@ -43,7 +45,8 @@ class Reader:
         if size < 1:
             raise SettingsError(f"a run must hold at least one record, not {size}")
         while wanted := min(size, self.count - self._done):
-            data = self._records.read(wanted * self._stored.itemsize)
+            with blaming(self._records.name, FormatError):
+                data = self._records.read(wanted * self._stored.itemsize)
             self._done += len(data) // self._stored.itemsize
             if len(data) < wanted * self._stored.itemsize:
                 raise self._records.error(

@@ -1,11 +1,13 @@
-"""Bytes on their way into a reader. Nothing here seeks, so any stream will do."""
+"""Bytes on their way into a reader. Any stream will do: it need not seek."""
 
 import gzip
 import io
 import re
+import shutil
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -33,6 +35,9 @@ class Source:
         self.most_bytes = most_bytes
         self.newline = b"\n"
         self.lines_read = 0
+        self.format = ""
+        self.file: IO[bytes] | None = None
+        """Where the blocks come from, if that can seek."""
         self._blocks = iter(blocks)
         self._ahead = bytearray()
 
@@ -74,9 +79,40 @@ class Source:
 
     def spool(self) -> IO[bytes]:
         """Scratch space, on disk once it is large, that lasts as long as this source."""
-        file = SpooledTemporaryFile(SPOOL_MEMORY)  # noqa: SIM115
+        file = scratch()
         weakref.finalize(self, file.close)
         return file
+
+    def seekable(self) -> IO[bytes]:
+        """All the bytes as a file, for a format that cannot be read from front to back."""
+        if self.file is None:
+            self.file = self.spool()
+            self.file.writelines(self.rest())
+        self.file.seek(0)
+        return self.file
+
+
+class Scratch(SpooledTemporaryFile):
+    def writelines(self, lines: Iterable[Any]) -> None:
+        # The base class would hold them all in memory before it looks at their size.
+        for line in lines:
+            self.write(line)
+
+
+def scratch() -> IO[bytes]:
+    return Scratch(SPOOL_MEMORY)
+
+
+@contextmanager
+def rewritable(file: BinaryIO) -> Iterator[IO[bytes]]:
+    """`file`, or where that cannot go back, scratch space that is copied to it at the end."""
+    if isinstance(file, io.BufferedRandom | io.BufferedWriter | io.BytesIO) and file.seekable():
+        yield file
+        return
+    with scratch() as draft:
+        yield draft
+        draft.seek(0)
+        shutil.copyfileobj(draft, file)
 
 
 def words_of(line: bytes) -> list[bytes]:
@@ -99,6 +135,13 @@ def whole_number(word: bytes) -> int | None:
 def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
     while block := file.read(BLOCK_BYTES):
         yield block
+
+
+def blocks_between(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
+    """Others may move the file's position between two blocks."""
+    for place in range(start, end, BLOCK_BYTES):
+        file.seek(place)
+        yield file.read(min(BLOCK_BYTES, end - place))
 
 
 def is_gzipped(path: StrPath) -> bool:

@@ -52,7 +52,7 @@ def open_table(
         table.add(rows)
     dtype = table.record_type()
     records = Source(table.records(dtype), source.name)
-    layout = replace(layout, digits=table.digits())
+    layout = replace(layout, notes=table.digits())
     reader = Reader(layout, dtype, count, records, tail, byte_exact=not is_text)
     reader.is_text, reader.too_precise = is_text, table.too_precise()
     return reader
@@ -77,7 +77,7 @@ def print_table(
 
 
 def styles_of(layout: Layout, declared: Sequence[Column]) -> dict[str, str]:
-    return dict(zip((column.name for column in declared), layout.digits.split(), strict=False))
+    return dict(zip((column.name for column in declared), layout.notes.split(), strict=False))
 
 
 def _in_blocks(runs: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

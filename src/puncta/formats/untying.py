@@ -17,7 +17,7 @@ def untied(layout: Layout | None) -> tuple[Layout | None, str]:
         head, lost = _untied_ply(layout.head)
     else:
         return layout, ""
-    return Layout(layout.format, head, layout.digits), lost
+    return Layout(layout.format, head, layout.notes), lost
 
 
 def _is_tied(head: bytes) -> bool:
