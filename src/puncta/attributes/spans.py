@@ -100,7 +100,9 @@ def lengths_of(vectors: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def restore(columns: Columns, rows: np.ndarray, values: Columns, span: Span, space: Space) -> None:
+def restore(
+    columns: Columns, rows: np.ndarray | slice, values: Columns, span: Span, space: Space
+) -> None:
     """Write scaled `values` back to some `rows` of the columns."""
     if span != Span():
         values = [each.astype(np.float64) * (span.peak / PEAK) + span.low for each in values]

@@ -6,8 +6,6 @@ so the values minimise a weighted sum of the two, under the weight that comes ne
 them. Every other field is the nearest original's.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from puncta.attributes import spans
@@ -15,8 +13,9 @@ from puncta.attributes.groups import Group, Space, find_groups
 from puncta.geometry.matching import Matches, Pairing
 from puncta.jit import kernel
 
-FORWARD_WEIGHTS = np.array([0.3, 0.5, 0.7, 0.85, 0.95, 0.999])
+FORWARD_WEIGHTS = 0.3, 0.5, 0.7, 0.85, 0.95, 0.999
 SAMPLE = 8192
+WEIGHT = 3  # a row has up to three channels, and then this: 1, or 0 if all are blank
 SHORTEST_NORMAL = 0.5  # a shorter mean is of normals from both sides of a thin surface
 
 
@@ -34,79 +33,70 @@ def blend(original: np.ndarray, moved: np.ndarray, pairing: Pairing, bytes_only:
             blend_group(group, original, moved, pairing)
 
 
-@np.errstate(all="ignore")
 def blend_group(group: Group, original: np.ndarray, moved: np.ndarray, pairing: Pairing) -> None:
-    columns, targets = group.columns(original)[0], group.columns(moved)[0]
-    kept = spans.scaled(columns, group.space).kept
-    usable = np.ones(len(original), np.bool_)
-    if kept is not None:
-        usable &= ~kept.any(axis=0)
-    if (not_bytes := group.not_bytes(original)) is not None:
-        usable &= ~not_bytes
-    values = levelled(columns, usable, pairing)
+    span, columns, kept = spans.scaled(group.columns(original)[0], group.space)
+    values = np.zeros((len(original), WEIGHT + 1), np.float32)
+    for channel, column in enumerate(columns):
+        values[:, channel] = column
+    values[:, WEIGHT] = 1
     # A NaN or a marker for missing data is handed on as it is, and enters no mean.
-    changes = usable[pairing.back.first]
+    for odd in (None if kept is None else kept.any(axis=0), group.not_bytes(original)):
+        if odd is not None:
+            values[odd] = 0
+    changes = values[:, WEIGHT].take(pairing.back.first) > 0
+    blended = levelled(values, pairing)[:, : len(columns)].T
     if group.space is Space.DIRECTION:
-        lengths, nearest = spans.lengths_of(values), spans.lengths_of(np.array(targets, float))
-        changes &= lengths > SHORTEST_NORMAL * nearest
-        values *= nearest / lengths
-    for target, row in zip(targets, values, strict=True):
-        np.copyto(target, row if target.dtype.kind == "f" else np.rint(row), "unsafe", changes)
+        changes &= spans.lengths_of(2 * blended / spans.PEAK - 1) > SHORTEST_NORMAL
+    rows = slice(None) if changes.all() else np.flatnonzero(changes)
+    spans.restore(group.columns(moved)[0], rows, list(blended[:, rows]), span, group.space)
 
 
-def levelled(columns: Sequence[np.ndarray], usable: np.ndarray, pairing: Pairing) -> np.ndarray:
-    """Channels x moved points."""
+def levelled(values: np.ndarray, pairing: Pairing) -> np.ndarray:
     there, back = pairing
-    values = np.array(columns, np.float64)
-    claimed, nearest = np.zeros((2, len(values) + 1, len(back.first)))
-    add_up(values, usable, (there.sources, there.sources, there.targets), claimed)
-    add_up(values, usable, (back.sources, back.targets, back.sources), nearest)
-    sums, claims = claimed[:-1], claimed[-1]
-    means = nearest[:-1] / np.maximum(nearest[-1], 1e-9)
+    claimed, nearest = np.zeros((2, len(back.first), WEIGHT + 1), np.float32)
+    add_up(values, (there.sources, there.sources, there.targets), claimed)
+    add_up(values, (back.sources, back.targets, back.sources), nearest)
 
     def mixed(forward: float, rows: np.ndarray | slice) -> np.ndarray:
-        weight = forward / (1 - forward) * len(back.first) / len(there.first)
-        return (weight * sums[:, rows] + means[:, rows]) / (weight * claims[rows] + 1)
+        weight = np.float32(forward / (1 - forward) * len(back.first) / len(there.first))
+        sums = weight * claimed[rows] + nearest[rows]
+        sums /= np.maximum(sums[:, WEIGHT:], 1e-9)
+        return sums
 
-    ours, pairs, groups = sampled(there, usable)
-    theirs = np.flatnonzero(usable[back.first])
-    theirs = theirs[:: len(theirs) // SAMPLE + 1]
+    ours, pairs, starts = sampled(there)
+    theirs = np.arange(0, len(back.first), len(back.first) // SAMPLE + 1)
 
     def worse_error(forward: float) -> float:
-        seen = np.array([np.bincount(groups, row) for row in mixed(forward, there.targets[pairs])])
-        errors = (
-            values[:, ours] - seen / np.bincount(groups),
-            mixed(forward, theirs) - means[:, theirs],
-        )
-        return max(float(np.square(each).mean()) for each in errors)
+        seen = np.add.reduceat(mixed(forward, there.targets[pairs]), starts)
+        return max(misfit(values[ours], seen), misfit(mixed(forward, theirs), nearest[theirs]))
 
-    has_sample = len(ours) and len(theirs)
-    return mixed(min(FORWARD_WEIGHTS, key=worse_error) if has_sample else 0.5, slice(None))
+    return mixed(min(FORWARD_WEIGHTS, key=worse_error), slice(None))
 
 
-def sampled(matches: Matches, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Some of the usable sources, their pairs, and which of them each pair belongs to."""
-    sources = np.flatnonzero(usable)
-    sources = sources[:: len(sources) // SAMPLE + 1]
-    starts, stops = (np.searchsorted(matches.sources, sources + end) for end in (0, 1))
-    groups = np.repeat(np.arange(len(sources)), stops - starts)
-    return sources, np.arange(len(groups)) + (stops - np.cumsum(stops - starts))[groups], groups
+def misfit(values: np.ndarray, sums: np.ndarray) -> float:
+    """The mean squared difference from weighted sums, where both have any weight."""
+    means = sums / np.maximum(sums[:, WEIGHT:], 1e-9)
+    return float(np.square((values - means) * values[:, WEIGHT:] * means[:, WEIGHT:]).mean())
+
+
+def sampled(matches: Matches) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some of the sources, their pairs, and where each one's start among those."""
+    sources = np.arange(0, len(matches.first), len(matches.first) // SAMPLE + 1)
+    firsts, stops = (np.searchsorted(matches.sources, sources + end) for end in (0, 1))
+    ends = np.cumsum(counts := stops - firsts)
+    return sources, np.arange(ends[-1]) + np.repeat(stops - ends, counts), ends - counts
 
 
 @kernel
-def add_up(
-    values: np.ndarray, usable: np.ndarray, pairs: tuple[np.ndarray, ...], sums: np.ndarray
-) -> None:
-    """Pairs that tie for one source share a weight of 1. The last row of `sums` has the weights."""
+def add_up(values: np.ndarray, pairs: tuple[np.ndarray, ...], sums: np.ndarray) -> None:
+    """Pairs that tie for one source share a weight of 1."""
     (sources, originals, moved), start = pairs, 0
     while start < len(sources):
         stop = start + 1
         while stop < len(sources) and sources[stop] == sources[start]:
             stop += 1
+        share = np.float32(1 / (stop - start))
         for pair in range(start, stop):
-            if usable[originals[pair]]:
-                weight = 1 / (stop - start)
-                sums[len(values), moved[pair]] += weight
-                for channel in range(len(values)):
-                    sums[channel, moved[pair]] += weight * values[channel, originals[pair]]
+            for channel in range(WEIGHT + 1):
+                sums[moved[pair], channel] += share * values[originals[pair], channel]
         start = stop

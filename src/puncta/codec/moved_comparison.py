@@ -22,7 +22,7 @@ def difference(
         return "among the points without a position"
     if not our_rows.any():
         return ""
-    pairing = Pairing.of(theirs[:, their_rows].T, ours[:, our_rows].T, workers)
+    pairing = Pairing.of(theirs[:, their_rows], ours[:, our_rows], workers)
     if pairing.error > error * (1 + TOLERANCE):
         return f"the points lie {pairing.error:.3g} away, not {error:.3g}"
     decoded, original = fields_of(decoded, our_rows), fields_of(original, their_rows)

@@ -23,7 +23,7 @@ from puncta.workers import Workers
 
 LEARNED: dict[Coder, Candidate] = {}
 """In the order in which they are asked."""
-CANDIDATES = LEARNED | {Coder.LOSSY_OCTREE: Candidate(rounding.encode, rounding.decode)}
+ROUNDING = Candidate(rounding.encode, rounding.decode)
 
 FEWEST_APART = 32  # points: a smaller cluster that lies far from the rest stays exact
 WORST_MISS = 2  # a learned coder's error, in target errors
@@ -107,7 +107,7 @@ def move(records: np.ndarray, aim: Aim, is_lossy: bool, models: Models, workers:
     pairing = outcomes[0].pairing
     if len(pairing.there.first) < np.count_nonzero(usable):
         decoded = positions_of(places, aim.aspect)[0]
-        pairing = Pairing.of(positions[:, usable].T, decoded.T, workers)
+        pairing = Pairing.of(positions[:, usable], decoded, workers)
     original = take(records, np.flatnonzero(usable)) if len(unplaced) else records
     result = take(original, pairing.back.first)
     blend(original, result, pairing, bytes_only=not is_lossy)
@@ -152,7 +152,7 @@ class Mover:
         moved.store(position_columns(records), decoded, points.bounds, self.aim.aspect)
         stored = positions_of(records, self.aim.aspect)[0]
         part = Part(points.bounds, coder not in LEARNED, payload, len(records))
-        return Outcome(coder, part, records, Pairing.of(points.positions.T, stored.T, self.workers))
+        return Outcome(coder, part, records, Pairing.of(points.positions, stored, self.workers))
 
     def beats_rounding(self, outcome: Outcome, points: Points) -> bool:
         """At the error that the learned coder reached. A sample settles it for most clouds."""
@@ -160,18 +160,19 @@ class Mover:
         if error > WORST_MISS * self.aim.error:
             return False
         error = max(error, self.aim.error / WORST_MISS)
-        cells = rounding.Cells.of(points, rounding.side_for(error, points.bounds))
-        return size < cells.least_bytes(self.models) or size < len(self.rounded(points, error)[0])
+        least = min(cells.least_bytes(self.models) for cells in rounding.choices(points, error))
+        return size < least or size < len(self.rounded(points, error)[0])
 
 
 def decode_moved(
     chunks: Sequence[Chunk], records: np.ndarray, models: Models, workers: Workers
 ) -> bool:
     """Fill in the positions, if they are lossy. Says whether they are."""
-    own = [chunk for chunk in chunks if chunk.coder in CANDIDATES]
+    candidates = LEARNED | {Coder.LOSSY_OCTREE: ROUNDING}
+    own = [chunk for chunk in chunks if chunk.coder in candidates]
     for chunk in own:
         if not chunk.fields or chunk.fields != position_numbers(records.dtype):
             raise damaged("lossy positions name fields that are not the positions")
         columns = position_columns(records)
-        moved.unpack(chunk.payload, CANDIDATES[chunk.coder], columns, models, workers)
+        moved.unpack(chunk.payload, candidates[chunk.coder], columns, models, workers)
     return bool(own)

@@ -10,7 +10,7 @@ from puncta.attributes.options import FINEST_QUALITY
 from puncta.errors import SettingsError
 
 LEAST_SHARE, AIM = 0.97, 0.986  # of the size asked for
-MOST_TRIES, MOST_SHARINGS = 12, 5
+TRUSTED_TRIES, MOST_TRIES, MOST_SHARINGS = 4, 16, 5
 HALVINGS = 14
 NEAR = 3  # qualities that differ by less share the bits about equally well
 
@@ -72,6 +72,9 @@ class Rate(NamedTuple):
         while len(sizes) < MOST_TRIES:
             expected = corrected(estimate, {q: size - fixed for q, size in sizes.items()})
             quality = solve(expected, AIM * self.budget - fixed, low, high)
+            # Where sizes do not follow the estimate, its corrections would only creep.
+            if len(sizes) >= TRUSTED_TRIES and len(sizes) % 2 == 0:
+                quality = (low + high) / 2
             if quality in sizes:
                 break
             sizes[quality] = size = write(quality)

@@ -81,17 +81,22 @@ def centres(cells: np.ndarray, side: float, bounds: Bounds) -> np.ndarray:
     return ((firsts[:-1] + firsts[1:] - 1) * (bounds.step / 2))[cells] + bounds.low[:, None]
 
 
+def choices(points: Points, error: float) -> list[Cells]:
+    """Uneven cells roughen a regular shape, which can cost more than finer, even ones."""
+    side = side_for(error, points.bounds)
+    is_uneven = points.bounds.step and side % 1 and side < SIDES[-1]
+    return [Cells.of(points, each) for each in (side, math.floor(side))[: 1 + bool(is_uneven)]]
+
+
 def encode(
     points: Points, error: float, effort: str, models: Models, workers: Workers
 ) -> tuple[bytes, np.ndarray]:
-    side = side_for(error, points.bounds)
-    found = Cells.of(points, side)
+    found, *others = choices(points, error)
     payload = found.pack(models, workers)
-    if points.bounds.step and 8 * len(payload) < max(REGULAR_BITS * len(found.codes), 1024):
-        # Uneven cells roughen a line or a plane, which can cost more than finer, even ones.
-        even = Cells.of(points, math.floor(side))
-        if len(even_payload := even.pack(models, workers)) <= len(payload):
-            found, payload = even, even_payload
+    for other in others:
+        may_win = other.least_bytes(models) <= len(payload)
+        if may_win and len(other_payload := other.pack(models, workers)) <= len(payload):
+            found, payload = other, other_payload
     return payload, centres(found.cells, found.side, points.bounds)
 
 
