@@ -193,7 +193,7 @@ def test_a_learned_coder_must_beat_rounding_unless_named(monkeypatch, candidate,
 
 @pytest.mark.parametrize(
     ("bpp", "more"),
-    [(0.4, {}), (2.5, {}), (1, {"geometry_quality": 40}), (0.5, {"fields": "x,y,z"})],
+    [(0.4, {}), (2.5, {}), (1, {"geometry_quality": 40}), (0.8, {"fields": "x,y,z"})],
 )
 def test_a_rate_is_met_in_bits_for_each_point_of_the_source(bpp, more):
     cloud = bumpy()
