@@ -73,7 +73,7 @@ def test_faces_follow_their_points(folder, mesh, tile_records, monkeypatch, tile
     tile_records(900)
     puncta.write("mesh.ply", mesh)
     for encoder in (tile.TileEncoder, RollingEncoder):
-        monkeypatch.setattr(tile, "TileEncoder", encoder)
+        monkeypatch.setattr("puncta.codec.standstill.TileEncoder", encoder)
         puncta.encode_file("mesh.ply", reorder=True, verify=True, force=True)
         decoded = puncta.read("mesh.pnc")
         assert corners_of(decoded) == corners_of(mesh)
@@ -161,7 +161,7 @@ def test_a_stream_that_fails_verification_is_not_kept(scan, monkeypatch, tiles_o
     def encode_wrongly(records, *rest, encode=tile.TileEncoder):
         return encode(records[::-1].copy(), *rest)
 
-    monkeypatch.setattr(tile, "TileEncoder", encode_wrongly)
+    monkeypatch.setattr("puncta.codec.standstill.TileEncoder", encode_wrongly)
     with pytest.raises(puncta.StreamError, match=r"scan\.ply: differs"):
         puncta.encode_file(scan, verify=True)
     assert list(Path().iterdir()) == [scan]

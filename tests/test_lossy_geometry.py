@@ -281,3 +281,15 @@ def test_a_damaged_payload_is_refused_or_decodes_to_something():
                 except puncta.StreamError:
                     refused += 1
     assert refused > 20
+
+
+def test_a_survey_with_a_finer_step_in_z_has_its_error_in_real_units(folder):
+    laspy = pytest.importorskip("laspy")
+    survey = laspy.create(point_format=1)
+    survey.header.scales = 0.01, 0.01, 0.001
+    survey.x, survey.y, survey.z = (oriented().positions * 20 + 100).T
+    survey.write("a.las")
+    error = puncta.encode_file("a.las", quality=50, verify=True, **ROUNDED).info.position_error
+    puncta.decode_file("a.pnc", "b.las")
+    assert error == pytest.approx(distance(puncta.read("a.las"), puncta.read("b.las")), rel=1e-4)
+    assert len(laspy.read("b.las").points) == puncta.info("a.pnc").points

@@ -66,7 +66,8 @@ def bits_per_point(stream_bytes: int, count: int) -> str:
 
 
 def position_error(info: "Info") -> str:
-    return f"RMS position error {info.position_error:.3g} in the file's units"
+    unit = info.units[0] or "the file's units"
+    return f"RMS position error {info.position_error:.3g} ({unit})"
 
 
 def closing_line(summary: "Summary") -> str:

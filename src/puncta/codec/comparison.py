@@ -10,12 +10,12 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 
 from puncta import formats
+from puncta.cloud import frame_of
 from puncta.codec.buckets import Tiling, tiled
 from puncta.codec.decoder import Stream, WholeFileStream
 from puncta.codec.pipeline import Pipeline
 from puncta.codec.records import drain, names_of, opaque
 from puncta.codec.sources import CloudSource, Source
-from puncta.codec.tile_coder import EVEN
 from puncta.errors import StreamError
 from puncta.formats.reader import Reader
 from puncta.formats.source import blocks_of
@@ -83,8 +83,8 @@ class Comparison:
     ) -> None:
         from puncta.codec.moved_comparison import difference  # loads Numba
 
-        error = self._error_of(number)
-        if how := difference(decoded, expected, error, EVEN, pipeline.workers):
+        error, frame = self._error_of(number), frame_of(self._stream.layout)
+        if how := difference(decoded, expected, error, frame, pipeline.workers):
             raise differs(f"{how}, in tile {number}")
 
     def tail(self) -> Iterator[bytes]:

@@ -98,7 +98,7 @@ def _write_tiles(
     pipeline.progress(done, header.count)
     with tiled(reader, loss.reordered, renumbers) as (runs, source_rows):
         if loss.moved:
-            coder.survey(cast(Sequence[np.ndarray], runs))
+            coder.survey(cast(Sequence[np.ndarray], runs), frame_of(header.layout))
         for coded in coder.code(runs, header.dtype):
             if renumbers and coded.source_rows is not None:
                 rows = new_index[done : done + coded.source_count]
@@ -143,7 +143,7 @@ def _write_at_rate(
         rate.check(rate.spend_on_attributes(), " at this geometry quality")
     else:
         with tiled(first, is_free=True, keeps_rows=False) as tiling:
-            coder.survey(cast(Sequence[np.ndarray], tiling.runs))
+            coder.survey(cast(Sequence[np.ndarray], tiling.runs), frame_of(first.layout))
         rate.check(
             rate.spend_on_both() if coder.loss.approximated else rate.spend_on_geometry(), ""
         )

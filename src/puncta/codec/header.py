@@ -12,6 +12,7 @@ from puncta.cloud import Layout
 from puncta.codec import fallback
 from puncta.codec.loss import Loss
 from puncta.codec.records import names_of
+from puncta.codec.usual_words import usual_words
 from puncta.errors import FormatError, SettingsError, StreamError
 from puncta.nn.models import DIGEST_BYTES, MAX_MODEL_BYTES
 from puncta.stream import zstd
@@ -63,11 +64,12 @@ class TilesHeader:
             raise SettingsError(f"a header may take at most {MAX_DESCRIPTION_BYTES >> 20} MB")
         model = self.own_model and fallback.quick().compress(self.own_model)
         # The file's head repeats the fields' names, so they are compressed together.
-        return blob(fallback.strong().compress(description)) + blob(model)
+        compressor = zstandard.ZstdCompressor(fallback.LEVEL, usual_words())
+        return blob(compressor.compress(description)) + blob(model)
 
     @classmethod
     def unpack(cls, header: Cursor) -> Self:
-        description = unpack_at_most(header.blob(), MAX_DESCRIPTION_BYTES)
+        description = unpack_at_most(header.blob(), MAX_DESCRIPTION_BYTES, usual_words())
         model = header.blob()
         header.finish()
 
@@ -106,7 +108,7 @@ class WholeFileHeader:
         return unpacked
 
 
-def unpack_at_most(frame: bytes, most: int) -> bytes:
+def unpack_at_most(frame: bytes, most: int, words: zstd.Dictionary | None = None) -> bytes:
     """The content of a zstd frame that states a size of up to `most` bytes."""
     try:
         size = zstandard.frame_content_size(frame)
@@ -114,7 +116,7 @@ def unpack_at_most(frame: bytes, most: int) -> bytes:
         size = -1
     if not 0 <= size <= most:
         raise damaged("a zstd frame states an impossible size")
-    return zstd.unpack(frame, size)
+    return zstd.unpack(frame, size, words)
 
 
 def _read_suffix(cursor: Cursor) -> str:

@@ -107,7 +107,7 @@ def describe(stream: Stream) -> Info:
 
 def _position_error(stream: Stream) -> float:
     squares = sum(tile.count * tile.error**2 for tile in stream.container.index.tiles)
-    return math.sqrt(squares / max(stream.count, 1))
+    return math.sqrt(squares / max(stream.count, 1)) * frame_of(stream.layout).aspect[0]
 
 
 def _chunks(stream: Stream) -> list[ChunkEntry]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from puncta.codec.moved import Aspect
-from puncta.codec.moving import positions_of
+from puncta.cloud import Frame
+from puncta.codec.moving import aspect_of, positions_of
 from puncta.codec.positions import position_columns
 from puncta.codec.records import copy_of, opaque, take
 from puncta.geometry.matching import MOST_TIES, Pairing
@@ -13,9 +13,10 @@ TOLERANCE = 1e-6  # the index holds the error as a float32
 
 
 def difference(
-    decoded: np.ndarray, original: np.ndarray, error: float, aspect: Aspect, workers: Workers
+    decoded: np.ndarray, original: np.ndarray, error: float, frame: Frame, workers: Workers
 ) -> str:
     """Names the first one, if any. Both come with their continuous fields blanked."""
+    aspect, unit = aspect_of(frame), frame.aspect[0]
     (ours, our_rows), (theirs, their_rows) = (positions_of(r, aspect) for r in (decoded, original))
     strays = np.sort(opaque(decoded)[~our_rows]), np.sort(opaque(original)[~their_rows])
     if not np.array_equal(*strays) or our_rows.any() != their_rows.any():
@@ -24,7 +25,7 @@ def difference(
         return ""
     pairing = Pairing.of(theirs[:, their_rows], ours[:, our_rows], workers)
     if pairing.error > error * (1 + TOLERANCE):
-        return f"the points lie {pairing.error:.3g} away, not {error:.3g}"
+        return f"the points lie {pairing.error * unit:.3g} away, not {error * unit:.3g}"
     decoded, original = fields_of(decoded, our_rows), fields_of(original, their_rows)
     sources, targets, *_ = pairing.back
     is_matched = np.zeros(len(decoded), np.bool_)

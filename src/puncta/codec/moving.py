@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from puncta.attributes.transfer import blend
-from puncta.cloud import AXES
+from puncta.cloud import AXES, Frame
 from puncta.codec import moved
 from puncta.codec.moved import Aspect, Part
 from puncta.codec.positions import position_columns, position_numbers
@@ -26,6 +26,7 @@ LEARNED: dict[Coder, Candidate] = {}
 ROUNDING = Candidate(rounding.encode, rounding.decode)
 
 FEWEST_APART = 32  # points: a smaller cluster that lies far from the rest stays exact
+ASPECTS = 1e-12, 1e12
 WORST_MISS = 2  # a learned coder's error, in target errors
 
 
@@ -61,6 +62,7 @@ def positions_of(records: np.ndarray, aspect: Aspect) -> tuple[np.ndarray, np.nd
     positions, usable = np.array(columns, np.float64), np.ones(len(records), np.bool_)
     for axis, column, factor in zip(positions, columns, aspect, strict=True):
         limit = moved.FARTHEST if column.dtype.kind == "f" else LARGEST_WHOLE
+        limit = min(limit, moved.FARTHEST / factor)
         if not -limit < axis.min(initial=0) <= axis.max(initial=0) < limit:
             usable &= np.abs(axis) < limit
         if factor != 1:
@@ -68,7 +70,13 @@ def positions_of(records: np.ndarray, aspect: Aspect) -> tuple[np.ndarray, np.nd
     return positions, usable
 
 
-def spacing_of(records: np.ndarray, aspect: Aspect) -> Spacing:
+def aspect_of(frame: Frame) -> Aspect:
+    """Lengths are in stored steps of x, so that a grid of whole numbers stays one."""
+    x, y, z = np.clip(np.array(frame.aspect) / frame.aspect[0], *ASPECTS).tolist()
+    return x, y, z
+
+
+def spacing_of(records: np.ndarray, aspect: Aspect) -> Spacing | None:
     positions, usable = positions_of(records, aspect)
     return Spacing.of(positions if usable.all() else positions[:, usable])
 
@@ -113,7 +121,8 @@ def move(records: np.ndarray, aim: Aim, is_lossy: bool, models: Models, workers:
     blend(original, result, pairing, bytes_only=not is_lossy)
     for name in names_of(mover.dtype):
         result[name] = places[name]
-    return Moved(joined([result, unplaced], records.dtype), chunk, pairing.error)
+    error = pairing.error and max(pairing.error, moved.SMALLEST)  # it is stored as a float32
+    return Moved(joined([result, unplaced], records.dtype), chunk, error)
 
 
 class Mover:

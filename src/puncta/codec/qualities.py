@@ -8,7 +8,7 @@ FINEST = 120  # only a rate can ask for more than 100
 
 ERROR_AT_QUALITY = {
     True: {0: 9.0, 10: 5.5, 90: 0.23, 100: 0.13, FINEST: 0.01},
-    False: {0: 10.0, 10: 6.0, 90: 0.1, 100: 0.04, FINEST: 0.001},
+    False: {0: 10.0, 10: 6.0, 90: 0.07, 100: 0.03, FINEST: 0.001},
 }
 """In spacings, for solid clouds and others. Voxels are close to exact at a tenth of their side."""
 

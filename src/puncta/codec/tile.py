@@ -15,13 +15,10 @@ from puncta.codec import fallback
 from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
 from puncta.codec.moving import Aim, decode_moved, move
 from puncta.codec.positions import (
-    TRIAL_RECORDS,
     Positions,
     encode_positions,
-    finished,
     position_columns,
     position_numbers,
-    size_of,
 )
 from puncta.codec.records import copy_of, names_of, take
 from puncta.geometry import voxels
@@ -34,9 +31,6 @@ from puncta.values.slabs import Slab
 from puncta.workers import Workers
 
 BEST_EXACT_GAIN = 0.25  # the exact coder is not expected under this share of quick zstd
-FEWEST_EXACT_BITS = 0.4  # a point: lossy positions that take less are not tried exact
-MOST_MERGED = 0.3  # of the points: if more were, the other fields would outweigh any gain
-TRIAL_MARGIN = 0.8
 
 
 @dataclass(frozen=True)
@@ -78,15 +72,6 @@ def code_geometry(
     if settings.aim is None:
         return exact_positions(records, settings, models, workers), records, 0.0
     moved = move(records, settings.aim, settings.lossy is not None, models, workers)
-    size, count = len(moved.chunk.payload), len(records)
-    is_alike = len(moved.records) > (1 - MOST_MERGED) * count or len(names_of(records.dtype)) == 3
-    if settings.aim.codec == "auto" and is_alike and 8 * size > FEWEST_EXACT_BITS * count:
-        sample = records[max(count - TRIAL_RECORDS, 0) // 2 :][:TRIAL_RECORDS]
-        trial = size_of(exact_positions(sample, settings, models, workers))
-        if trial * count / len(sample) * TRIAL_MARGIN < size:
-            exact = finished(exact_positions(records, settings, models, workers))
-            if bytes_in(exact.chunks()) <= bytes_in([moved.chunk]):
-                return exact, records, 0.0
     return Positions([moved.chunk].copy, True), moved.records, moved.error
 
 
@@ -122,6 +107,11 @@ class TileEncoder:
         columns = position_columns(records)
         slabs = Slab.cut(len(records), columns, self.uses_octree) if fields else []
         return FieldEncoder(Coder.VALUES, records, fields, slabs, self.models, self.workers)
+
+    def fixed_bytes(self) -> int:
+        """Of all but the lossy fields."""
+        first = self.position_chunks()
+        return bytes_in(first + self.field_chunks(len(first)))
 
     def code(self, quality: float | None) -> CodedTile:
         """With no quality, the lossy fields are left out."""

@@ -1,11 +1,13 @@
 """Codes a source's runs as tiles, once or, for rate control, several times over."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from statistics import median_low
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from puncta.cloud import Frame
 from puncta.codec import fallback, qualities
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
 
 HELD_TILES = 3  # between tries at a rate; the others start afresh, so that memory stays bounded
 SURVEYED_TILES = 3
-EVEN = (1.0, 1.0, 1.0)
 
 
 class Coded(NamedTuple):
@@ -67,14 +68,17 @@ class TileCoder:
         self._held: dict[int, TileEncoder] = {}
         self._summaries: dict[int, list[Summary]] = {}
 
-    def survey(self, runs: Sequence[np.ndarray]) -> None:
+    def survey(self, runs: Sequence[np.ndarray], frame: Frame) -> None:
         """Lossy geometry needs this first, to find one spacing for the whole cloud."""
-        from puncta.codec.moving import spacing_of  # loads Numba: 0.4 s
+        from puncta.codec.moving import aspect_of, spacing_of  # loads Numba: 0.4 s
+        from puncta.geometry.spacing import Spacing
 
         if self._spacing is None and runs:
+            self._aspect = aspect_of(frame)
             shares = (np.arange(SURVEYED_TILES) + 0.5) / SURVEYED_TILES
-            numbers = np.unique((shares * len(runs)).astype(int)).tolist()
-            self._spacing = median_low(spacing_of(runs[number], EVEN) for number in numbers)
+            numbers = dict.fromkeys([*(shares * len(runs)).astype(int).tolist(), *range(len(runs))])
+            spacings = filter(None, (spacing_of(runs[number], self._aspect) for number in numbers))
+            self._spacing = median_low([*islice(spacings, SURVEYED_TILES)] or [Spacing(1.0, False)])
 
     def set_qualities(self, geometry: float | None, attributes: float | None) -> None:
         if geometry not in (None, self.geometry_quality):
@@ -89,10 +93,13 @@ class TileCoder:
             return None
         distance, is_solid = self._spacing
         error = distance * qualities.error_at(self.geometry_quality, is_solid)
-        return Aim(error, self._spacing, EVEN, self.settings.geometry_codec, self.settings.effort)
+        return Aim(
+            error, self._spacing, self._aspect, self.settings.geometry_codec, self.settings.effort
+        )
 
     def code(self, runs: Iterable[np.ndarray], dtype: np.dtype) -> Iterator[Coded]:
-        from puncta.codec.tile import CodedTile, TileEncoder, TileSettings  # loads Numba: 0.4 s
+        from puncta.codec.standstill import smaller_encoder  # loads Numba: 0.4 s
+        from puncta.codec.tile import CodedTile, TileSettings
 
         settings = TileSettings(
             self.loss.reordered,
@@ -107,7 +114,9 @@ class TileCoder:
             number, run = numbered
             records, workers = self.loss.apply(run, dtype), self.pipeline.workers
             rival = zstd_rival(records, workers) if self._tries_zstd else None
-            encoder = self._held.get(number) or TileEncoder(records, settings, self.models, workers)
+            encoder = self._held.get(number) or smaller_encoder(
+                records, settings, self.models, workers
+            )
             if self._repeats:
                 self._summaries[number] = [group.summary for group in encoder.groups]
                 if number < HELD_TILES:

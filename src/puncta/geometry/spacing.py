@@ -19,13 +19,13 @@ class Spacing(NamedTuple):
     is_solid: bool
 
     @classmethod
-    def of(cls, positions: np.ndarray) -> Self:
-        """From 3 x n finite positions."""
+    def of(cls, positions: np.ndarray) -> Self | None:
+        """From 3 x n finite positions. None unless two of them differ."""
         distances = neighbour_distances(positions.T)
         if len(distances) < min(positions.shape[1], SAMPLE) / 4:
             distances = neighbour_distances(np.unique(positions.T, axis=0))
         if not len(distances):
-            return cls(1.0, False)
+            return None
         usual, surrounding = np.median(distances, axis=0)[[USUAL, SURROUNDING]]
         step = Bounds.of(positions[:, :: positions.shape[1] // 65536 + 1], False).step
         return cls(float(np.clip(usual, LEAST, GREATEST)), bool(surrounding < SOLID_REACH * step))

@@ -24,7 +24,10 @@ class TileEntry:
     box: Box
     offset: int
     error: float = 0.0
-    """The root mean square distance between its points and the source's, if they moved."""
+    """The root mean square distance between its points and the source's, if they moved.
+
+    It is in stored steps of x.
+    """
 
     def pack(self) -> bytes:
         has = HAS_BOX * bool(self.box) + HAS_ERROR * bool(self.error)
