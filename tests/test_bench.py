@@ -11,6 +11,7 @@ from puncta.bench import libraries
 from puncta.bench.curves import bd_rates, curves_of
 from puncta.bench.grid import on_grid, save_for_rivals
 from puncta.bench.plan import Plan, is_installed
+from puncta.bench.report import tables
 from puncta.bench.results import Case, Result, read_tsv, to_tsv
 from puncta.bench.run import Failure, measure
 from puncta.bench.timing import Step, Stopwatch
@@ -171,3 +172,14 @@ def test_peers_stand_in_for_rivals_and_anchor_bd_rates(folder, tmp_path):
 def test_a_bad_plan_is_refused(plan):
     with pytest.raises(SettingsError):
         Plan(**plan)
+
+
+@pytest.mark.skipif(not is_installed("gpcc"), reason="absent")
+def test_the_hybrid_case_is_held_against_both_of_gpccs_lossy_coders(folder):
+    plan = {"codecs": ("gpcc", "puncta"), "efforts": ("fast",), "qualities": (10, 40, 60)}
+    results = results_of(folder, cases=("hybrid",), **plan)
+    assert {each.codec for each in results} == {"gpcc-octree", "gpcc-trisoup", "puncta-fast"}
+    assert all(each.points == 1600 and each.d1 < each.d2 and each.y for each in results)
+    titles = [title for title, _ in tables(results)]
+    assert "BD-rate of geometry bytes against gpcc-trisoup, in D2" in titles
+    assert "BD-rate of whole file bytes against gpcc-octree, in Y or reflectance" in titles

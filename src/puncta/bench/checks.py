@@ -44,6 +44,14 @@ def check_grid(cloud: Cloud, contender: Contender, output: Path) -> Scores:
 def score_lossy(cloud: Cloud, reference: Reference, contender: Contender, output: Path) -> Scores:
     decoded = read(output)
     _check_same_points(cloud, decoded, AXES, contender.keeps_duplicates)
+    return _scores(reference, decoded)
+
+
+def score_hybrid(reference: Reference, contender: Contender, output: Path) -> Scores:
+    return _scores(reference, read(output))
+
+
+def _scores(reference: Reference, decoded: Cloud) -> Scores:
     distortion = reference.compare(decoded)
     return {name: getattr(distortion, name) for name in SCORES}
 

@@ -2,38 +2,57 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from puncta.bench.results import Case, Result
 from puncta.errors import SettingsError
 from puncta.metrics import bd_rate
 
 Curves = dict[str, dict[str, list[tuple[float, float]]]]
-"""By file and then by codec: attribute bits per point with PSNR, in rising order."""
+"""By file and then by codec: bits per point with PSNR, in rising order."""
 
-ANCHOR = "gpcc-raht"
 PANELS_ACROSS = 3
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
-def curves_of(results: Iterable[Result]) -> Curves:
+class Measure(NamedTuple):
+    """Which bytes are weighed against which PSNR, as the names of a result's attributes."""
+
+    case: Case
+    size: str
+    psnr: str
+    size_label: str
+    psnr_label: str
+
+
+ATTRIBUTES = Measure(Case.LOSSY, "attribute_bytes", "psnr", "attribute", "YUV or reflectance")
+MEASURES = (
+    ATTRIBUTES,
+    Measure(Case.HYBRID, "geometry_bytes", "d1", "geometry", "D1"),
+    Measure(Case.HYBRID, "geometry_bytes", "d2", "geometry", "D2"),
+    Measure(Case.HYBRID, "bytes", "brightness_psnr", "whole file", "Y or reflectance"),
+    Measure(Case.HYBRID, "bytes", "d1", "whole file", "D1"),
+)
+
+
+def curves_of(results: Iterable[Result], measure: Measure = ATTRIBUTES) -> Curves:
     curves: Curves = defaultdict(lambda: defaultdict(list))
     for result in results:
-        rate = result.per_point(result.attribute_bytes)
-        if result.case == Case.LOSSY and rate and result.psnr and math.isfinite(result.psnr):
-            curves[result.file][result.codec].append((rate, result.psnr))
+        rate, psnr = result.per_point(getattr(result, measure.size)), getattr(result, measure.psnr)
+        if result.case == measure.case and rate and psnr and math.isfinite(psnr):
+            curves[result.file][result.codec].append((rate, psnr))
             curves[result.file][result.codec].sort()
     return {file: dict(by_codec) for file, by_codec in curves.items()}
 
 
-def anchor_of(curves: Curves) -> str:
-    """G-PCC, or without it the first codec measured."""
+def anchors_of(curves: Curves) -> list[str]:
+    """G-PCC's coders, or without them the first codec measured."""
     codecs = _codecs_of(curves)
-    return ANCHOR if ANCHOR in codecs or not codecs else codecs[0]
+    return [codec for codec in codecs if codec.startswith("gpcc")] or codecs[:1]
 
 
 def bd_rates(curves: Curves, anchor: str) -> dict[str, dict[str, float]]:
@@ -41,7 +60,7 @@ def bd_rates(curves: Curves, anchor: str) -> dict[str, dict[str, float]]:
     rates: dict[str, dict[str, float]] = defaultdict(dict)
     for file, by_codec in curves.items():
         for codec, curve in by_codec.items():
-            if codec != anchor:
+            if codec not in (anchor, *anchors_of(curves)):
                 with suppress(SettingsError):
                     rates[codec][file] = bd_rate(by_codec.get(anchor, ()), curve)
     return dict(rates)
@@ -55,23 +74,25 @@ def check_drawable(path: Path) -> None:
         raise SettingsError(f"{path}: a plot must end in one of {', '.join(PICTURE_SUFFIXES)}")
 
 
-def draw(curves: Curves, file: BinaryIO, format: str) -> None:
-    """One panel for each file. A codec has the same colour in all of them."""
+def draw(results: Sequence[Result], file: BinaryIO, format: str) -> None:
+    """One panel for each measure of each file. A codec has the same colour in all of them."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator, NullFormatter
 
-    if not curves:
+    panels = [(m, *each) for m in MEASURES for each in curves_of(results, m).items()]
+    if not panels:
         raise SettingsError("there are no lossy results to draw")
-    across, down = min(len(curves), PANELS_ACROSS), math.ceil(len(curves) / PANELS_ACROSS)
+    across, down = min(len(panels), PANELS_ACROSS), math.ceil(len(panels) / PANELS_ACROSS)
     figure = Figure(figsize=(5 * across, 4 * down), layout="constrained")
-    codecs = _codecs_of(curves)
-    for number, (name, by_codec) in enumerate(curves.items(), 1):
+    codecs = list(dict.fromkeys(codec for *_, by_codec in panels for codec in by_codec))
+    for number, (measure, name, by_codec) in enumerate(panels, 1):
         panel = figure.add_subplot(down, across, number, title=name, xscale="log")
         for codec, curve in by_codec.items():
             rates, psnrs = zip(*curve, strict=True)
             style = "o-" if codec.startswith("puncta") else "s--"
             panel.plot(rates, psnrs, style, color=f"C{codecs.index(codec)}", label=codec, ms=4)
-        panel.set(xlabel="attribute bits per point", ylabel="PSNR in YUV or reflectance, dB")
+        panel.set_xlabel(f"{measure.size_label} bits per point")
+        panel.set_ylabel(f"PSNR in {measure.psnr_label}, dB")
         panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         panel.xaxis.set_major_formatter("{x:g}")
         panel.xaxis.set_minor_formatter(NullFormatter())

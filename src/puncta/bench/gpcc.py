@@ -50,6 +50,19 @@ EXACT_COLOUR = PREDICTING | {
 }
 EXACT_REFLECTANCE = PREDICTING | {"levelOfDetailCount": 0, "direct_avg_predictor_disabled_flag": 1}
 RAHT: Options = {"transformType": 0, "rahtPredictionSearchRange": 50000}
+TRISOUP: Options = OCTREE | {
+    "inferredDirectCodingMode": 0,
+    "planarEnabled": 0,
+    "trisoupQuantizationBits": 2,
+    "trisoupFineRayTracingEnabled": 0,
+    "trisoupImprovedEncoderEnabled": 1,
+    "sliceMaxPointsTrisoup": 1_100_000,
+    "sliceMaxPoints": 1_000_000,
+    "sliceMinPoints": 449_000,
+}
+NODE_BITS = (2, 3, 4, 5)
+SCALES = (0.75, 0.5, 0.25, 0.125)
+SWEEP_STEPS = (8, 16, 32, 64, 128)
 LASER_COUNTS = range(8, 129)
 LEAST_RING_POINTS = 200
 SHOTS_PER_TURN = 2000
@@ -67,6 +80,26 @@ def lossy_contenders(grid: Grid) -> Iterator[Contender]:
     for qp in QPS:
         attributes = _attribute(grid, RAHT | chroma | {"qp": qp})
         yield _contender("gpcc-raht", f"qp {qp}", OCTREE_OF_KIND[grid.kind] | attributes)
+
+
+def hybrid_contenders(grid: Grid) -> Iterator[Contender]:
+    def contender(codec: str, name: str, geometry: Options, qp: int, chroma: int) -> Contender:
+        offset: Options = {"qpChromaOffset": chroma} if "red" in grid.cloud else {}
+        options = geometry | {"mergeDuplicatedPoints": 1}
+        options |= _attribute(grid, RAHT | offset | {"qp": qp})
+        return _contender(codec, f"{name}, qp {qp}", options)
+
+    scales = {f"scale {scale}": scale for scale in SCALES}
+    if grid.kind == "sweep":
+        scales = {f"step {step} mm": 1 / step for step in SWEEP_STEPS}
+    for (name, scale), qp in zip(scales.items(), QPS, strict=False):
+        geometry = OCTREE_OF_KIND[grid.kind] | {"positionQuantizationScale": scale}
+        yield contender("gpcc-octree", name, geometry, qp, -1)
+    for bits, qp in zip(NODE_BITS if grid.kind == "solid" else (), QPS, strict=False):
+        geometry = TRISOUP | {"trisoupNodeSizeLog2": bits}
+        for refinement in ("trisoupCentroidResidualEnabled", "trisoupFaceVertexEnabled"):
+            geometry[refinement] = int(bits > 2)
+        yield contender("gpcc-trisoup", f"node {1 << bits}", geometry, qp, -2)
 
 
 def _attribute(grid: Grid, options: Options) -> Options:
@@ -98,9 +131,8 @@ def _fitted_lasers(positions: np.ndarray) -> Options:
 
 def _contender(codec: str, setting: str, options: Options) -> Contender:
     def encode(source: Path, stream: Path) -> Step:
-        return _step(
-            stream, mode=0, uncompressedDataPath=source, mergeDuplicatedPoints=0, **options
-        )
+        given = {"mergeDuplicatedPoints": 0} | options
+        return _step(stream, mode=0, uncompressedDataPath=source, **given)
 
     def decode(stream: Path, output: Path) -> Step:
         return _step(stream, mode=1, reconstructedDataPath=output, outputBinaryPly=1)

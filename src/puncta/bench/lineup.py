@@ -65,6 +65,17 @@ def for_lossy_grid(plan: Plan, grid: Grid) -> Iterator[Contender]:
                 yield _puncta(name, f"quality {quality:g}", plan.threads, **options)
 
 
+def for_hybrid(plan: Plan, grid: Grid) -> Iterator[Contender]:
+    if plan.runs("gpcc"):
+        yield from gpcc.hybrid_contenders(grid)
+    for coder in plan.geometry_codecs if plan.runs("puncta") else ():
+        for effort in plan.efforts:
+            name = f"puncta-{effort}" if coder == "auto" else f"puncta-{coder}-{effort}"
+            for quality in plan.qualities:
+                options = {"effort": effort, "geometry_codec": coder, "quality": quality}
+                yield _puncta(name, f"quality {quality:g}", plan.threads, **options)
+
+
 def _puncta(codec: str, setting: str, threads: int, **options: Any) -> Contender:
     encode = partial(_step, "encode", options | {"threads": threads})
     decode = partial(_step, "decode", {"threads": threads})

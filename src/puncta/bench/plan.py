@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from puncta.bench import gpcc
 from puncta.bench.results import Case, Result
-from puncta.codec.settings import EFFORTS, check_threads
+from puncta.codec.settings import EFFORTS, GEOMETRY_CODECS, check_threads
 from puncta.errors import SettingsError
 
 MODULES_OF_CODEC = {
@@ -34,6 +34,7 @@ class Plan:
     """By default, all that are installed."""
     efforts: tuple[str, ...] = EFFORTS
     attribute_codecs: tuple[str, ...] = ATTRIBUTE_CODECS
+    geometry_codecs: tuple[str, ...] = ("auto",)
     qualities: tuple[float, ...] = (10, 30, 50, 70, 90)
     threads: int = 2
     repeats: int = 1
@@ -47,6 +48,7 @@ class Plan:
         _check_names("codec", self.codecs or (), tuple(MODULES_OF_CODEC))
         _check_names("effort", self.efforts, EFFORTS)
         _check_names("attribute codec", self.attribute_codecs, (*ATTRIBUTE_CODECS, "lvac"))
+        _check_names("geometry codec", self.geometry_codecs, GEOMETRY_CODECS)
         check_threads(self.threads)
         if self.repeats < 1:
             raise SettingsError(f"repeats must be at least 1, not {self.repeats}")

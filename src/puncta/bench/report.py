@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
-from puncta.bench.curves import anchor_of, bd_rates, curves_of
+from puncta.bench.curves import MEASURES, anchors_of, bd_rates, curves_of
 from puncta.bench.results import Case, Result
 
 Table = tuple[str, list[tuple[str, ...]]]
@@ -17,6 +17,9 @@ COLUMNS: dict[str, tuple[Figures, str]] = {
     "geometry": (lambda result: (result.per_point(result.geometry_bytes),), ".3f"),
     "attributes": (lambda result: (result.per_point(result.attribute_bytes),), ".3f"),
     "order": (lambda result: (result.per_point(result.order_bytes),), ".3f"),
+    "D1": (lambda result: (result.d1 if result.case == Case.HYBRID else None,), ".2f"),
+    "D2": (lambda result: (result.d2 if result.case == Case.HYBRID else None,), ".2f"),
+    "Y": (lambda result: (result.y if result.case == Case.HYBRID else None,), ".2f"),
     "PSNR": (lambda result: (result.psnr,), ".2f"),
     "wall s": (lambda result: (result.encode_s, result.decode_s), ".2f"),
     "CPU s": (lambda result: (result.encode_cpu_s, result.decode_cpu_s), ".2f"),
@@ -37,9 +40,15 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
             yield _table(f"{file}, {case}: {rows[0].points:,} points", [[row] for row in rows])
         if len(by_file) > 1 and (groups := _on_every_file(list(by_file.values()))):
             yield _table(f"Mean of {len(by_file)} files, {case}", groups)
-    curves = curves_of(results)
-    if rates := bd_rates(curves, anchor_of(curves)):
-        yield _bd_table(rates, list(curves), anchor_of(curves))
+    for measure in MEASURES:
+        curves = curves_of(results, measure)
+        for anchor in anchors_of(curves):
+            if rates := bd_rates(curves, anchor):
+                what = f"{measure.size_label} bytes against {anchor}, in {measure.psnr_label}"
+                yield (
+                    f"BD-rate of {what}",
+                    _bd_rows(rates, [f for f in curves if anchor in curves[f]]),
+                )
 
 
 def _on_every_file(files: list[list[Result]]) -> list[list[Result]]:
@@ -66,7 +75,7 @@ def _cell(group: list[Result], figures: Figures, style: str) -> str:
     return " / ".join(format(fmean(column), style) for column in columns)
 
 
-def _bd_table(rates: dict[str, dict[str, float]], files: list[str], anchor: str) -> Table:
+def _bd_rows(rates: dict[str, dict[str, float]], files: list[str]) -> list[tuple[str, ...]]:
     rows = [("file", *rates)]
     for name, group in ({file: [file] for file in files} | {"mean": files}).items():
         cells = [
@@ -74,4 +83,4 @@ def _bd_table(rates: dict[str, dict[str, float]], files: list[str], anchor: str)
             for by_file in rates.values()
         ]
         rows.append((name, *cells))
-    return f"BD-rate of attribute bytes against {anchor}", rows
+    return rows

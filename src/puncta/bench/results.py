@@ -20,6 +20,8 @@ class Case(StrEnum):
     """Whole-number positions with colour or reflectance alone, in any order."""
     LOSSY = "lossy"
     """The same, with lossy attributes."""
+    HYBRID = "hybrid"
+    """The same, with lossy geometry too."""
 
 
 CASE_OF_RIVAL = {
@@ -29,6 +31,8 @@ CASE_OF_RIVAL = {
     "draco": Case.GRID,
     "gpcc-lossless": Case.GRID,
     "gpcc-raht": Case.LOSSY,
+    "gpcc-octree": Case.HYBRID,
+    "gpcc-trisoup": Case.HYBRID,
 }
 """For tables without a `case` column."""
 
@@ -63,6 +67,11 @@ class Result:
     def psnr(self) -> float | None:
         """In YUV, or else of reflectance."""
         return self.reflectance if self.y is None else yuv_psnr(self.y, self.u, self.v)
+
+    @property
+    def brightness_psnr(self) -> float | None:
+        """In Y, or else of reflectance."""
+        return self.reflectance if self.y is None else self.y
 
     def per_point(self, size: int | None) -> float | None:
         """A size in bytes, as bits per input point."""

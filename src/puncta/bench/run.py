@@ -89,6 +89,10 @@ class _Subject:
     def _grid(self) -> Grid:
         return on_grid(self._cloud)
 
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(self._grid.cloud, self._grid.peak, self.plan.threads)
+
     def _measure_whole_file(self) -> Iterator[Result | Failure]:
         if _is_survey(self.path):
             source = self.scratch / "source.las"
@@ -108,10 +112,12 @@ class _Subject:
         if case == Case.GRID:
             contenders = lineup.for_grid(self.plan, grid)
             check = partial(checks.check_grid, grid.cloud)
-        else:
+        elif case == Case.LOSSY:
             contenders = lineup.for_lossy_grid(self.plan, grid)
-            reference = Reference(grid.cloud, grid.peak, self.plan.threads)
-            check = partial(checks.score_lossy, grid.cloud, reference)
+            check = partial(checks.score_lossy, grid.cloud, self._reference)
+        else:
+            contenders = lineup.for_hybrid(self.plan, grid)
+            check = partial(checks.score_hybrid, self._reference)
         yield from self._round_trips(case, source, len(grid.cloud), contenders, check)
 
     def _round_trips(

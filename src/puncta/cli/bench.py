@@ -22,13 +22,17 @@ def _file(help: str) -> Any:
 def bench(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="Point cloud files, or one of them.")],
     lossy: Annotated[bool, Option("--lossy", help="Sweep the attributes' quality.")] = False,
-    cases: Annotated[str | None, _names("Of exact, grid, lossy.  [default: exact,grid]")] = None,
+    hybrid: Annotated[bool, Option("--hybrid", help="Sweep the geometry's quality too.")] = False,
+    cases: Annotated[
+        str | None, _names("Of exact, grid, lossy, hybrid.  [default: exact,grid]")
+    ] = None,
     codecs: Annotated[
         str | None, _names("Of puncta, gpcc, draco, laz, xz, zstd.  [default: all installed]")
     ] = None,
     efforts: Annotated[str | None, _names("puncta's efforts.  [default: all]")] = None,
     qualities: Annotated[str | None, _names("To sweep.  [default: 10,30,50,70,90]")] = None,
     attribute_codecs: Annotated[str | None, _names("To sweep.  [default: raht,raht-rlgr]")] = None,
+    geometry_codecs: Annotated[str | None, _names("To sweep.  [default: auto]")] = None,
     threads: Annotated[int, Option(metavar="N", help="puncta's threads.")] = 2,
     repeats: Annotated[int, Option(metavar="N", help="Timed runs: the quickest counts.")] = 1,
     quick: Annotated[bool, Option("--quick", help="No warming up and no fresh process.")] = False,
@@ -50,19 +54,22 @@ def bench(
     from puncta.bench.run import Failure, measure
 
     plan = Plan.parse(
-        cases=",".join(filter(None, [cases, Case.LOSSY if lossy else None])) or None,
+        cases=",".join(filter(None, [cases, Case.LOSSY * lossy, Case.HYBRID * hybrid])) or None,
         codecs=codecs,
         efforts=efforts,
         qualities=qualities,
         attribute_codecs=attribute_codecs,
+        geometry_codecs=geometry_codecs,
         threads=threads,
         repeats=repeats,
         quick=quick,
         peers=None if peers is None else tuple(read_tsv(peers)),
     )
     if plot:
-        if Case.LOSSY not in plan.cases and not lvac:
-            raise SettingsError("--plot draws rate-distortion curves, and so needs --lossy")
+        if {Case.LOSSY, Case.HYBRID}.isdisjoint(plan.cases) and not lvac:
+            raise SettingsError(
+                "--plot draws rate-distortion curves, and so needs --lossy or --hybrid"
+            )
         curves.check_drawable(plot)
     for target in filter(None, (tsv, plot)):
         check_target(target, force=force, inputs=[peers] if peers else [])
@@ -99,6 +106,6 @@ def bench(
             file.write(to_tsv(results).encode())
     if plot:
         with new_file(plot, force=force) as file:
-            curves.draw(curves.curves_of(results), file, plot.suffix[1:].lower())
+            curves.draw(results, file, plot.suffix[1:].lower())
     if failed:
         raise Exit(1)
