@@ -15,6 +15,7 @@ from puncta.metrics import bd_rate
 Curves = dict[str, dict[str, list[tuple[float, float]]]]
 """By file and then by codec: bits per point with PSNR, in rising order."""
 
+ANCHORS = ("gpcc-raht", "gpcc-trisoup", "gpcc-octree")
 PANELS_ACROSS = 3
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -52,7 +53,7 @@ def curves_of(results: Iterable[Result], measure: Measure = ATTRIBUTES) -> Curve
 def anchors_of(curves: Curves) -> list[str]:
     """G-PCC's coders, or without them the first codec measured."""
     codecs = _codecs_of(curves)
-    return [codec for codec in codecs if codec.startswith("gpcc")] or codecs[:1]
+    return [codec for codec in codecs if codec in ANCHORS] or codecs[:1]
 
 
 def bd_rates(curves: Curves, anchor: str) -> dict[str, dict[str, float]]:

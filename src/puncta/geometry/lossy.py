@@ -1,4 +1,4 @@
-"""What a lossy geometry coder is given, and what it gives back. docs/geometry.md has the frame."""
+"""What a lossy geometry coder is given, and what it gives back. docs/hybrid.md has the frame."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
