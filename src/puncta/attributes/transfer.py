@@ -2,20 +2,21 @@
 
 Colour and reflectance are judged in both directions: each original against the mean of its nearest
 moved points, and each moved point against the mean of its nearest originals. The worse one counts,
-so the values minimise a weighted sum of the two, under the weight that comes nearest to levelling
-them. Every other field is the nearest original's.
+which is nearly always the first, so the values minimise a sum that weighs it more. Every other
+field is the nearest original's.
 """
 
 import numpy as np
 
 from puncta.attributes import spans
 from puncta.attributes.groups import Group, Space, find_groups
-from puncta.geometry.matching import Matches, Pairing
+from puncta.geometry.matching import Pairing
 from puncta.jit import kernel
 
-FORWARD_WEIGHTS = 0.3, 0.5, 0.7, 0.85, 0.95, 0.999
-SAMPLE = 8192
+FORWARD = np.float32(4)  # the weight of an original's error, against a moved point's
+OVERSHOOT = np.float32(1.5)  # with which one step comes as near the minimum as six without
 WEIGHT = 3  # a row has up to three channels, and then this: 1, or 0 if all are blank
+TINY = np.float32(1e-9)
 SHORTEST_NORMAL = 0.5  # a shorter mean is of normals from both sides of a thin surface
 
 
@@ -44,53 +45,44 @@ def blend_group(group: Group, original: np.ndarray, moved: np.ndarray, pairing: 
         if odd is not None:
             values[odd] = 0
     changes = values[:, WEIGHT].take(pairing.back.first) > 0
-    blended = levelled(values, pairing)[:, : len(columns)].T
+    blended = fitted(values, pairing, group.space.is_colour)[:, : len(columns)].T
     if group.space is Space.DIRECTION:
         changes &= spans.lengths_of(2 * blended / spans.PEAK - 1) > SHORTEST_NORMAL
     rows = slice(None) if changes.all() else np.flatnonzero(changes)
     spans.restore(group.columns(moved)[0], rows, list(blended[:, rows]), span, group.space)
 
 
-def levelled(values: np.ndarray, pairing: Pairing) -> np.ndarray:
-    there, back = pairing
-    claimed, nearest = np.zeros((2, len(back.first), WEIGHT + 1), np.float32)
-    add_up(values, (there.sources, there.sources, there.targets), claimed)
-    add_up(values, (back.sources, back.targets, back.sources), nearest)
+def fitted(values: np.ndarray, pairing: Pairing, averages_ties: bool) -> np.ndarray:
+    """A weighted mean is the minimum unless originals see the mean of several moved points.
 
-    def mixed(forward: float, rows: np.ndarray | slice) -> np.ndarray:
-        weight = np.float32(forward / (1 - forward) * len(back.first) / len(there.first))
-        sums = weight * claimed[rows] + nearest[rows]
-        sums /= np.maximum(sums[:, WEIGHT:], 1e-9)
-        return sums
-
-    ours, pairs, starts = sampled(there)
-    theirs = np.arange(0, len(back.first), len(back.first) // SAMPLE + 1)
-
-    def worse_error(forward: float) -> float:
-        seen = np.add.reduceat(mixed(forward, there.targets[pairs]), starts)
-        return max(misfit(values[ours], seen), misfit(mixed(forward, theirs), nearest[theirs]))
-
-    return mixed(min(FORWARD_WEIGHTS, key=worse_error), slice(None))
+    That blurs, so a step of Jacobi's iteration then sharpens: it is worth 8% of a body's bits.
+    """
+    (there, back), count = pairing, len(pairing.back.first)
+    nearest = added(values, (back.sources, back.targets, back.sources), count)
+    claims = there.sources, there.sources, there.targets
+    sums = FORWARD * added(values, claims, count) + nearest
+    weights = np.maximum(sums[:, WEIGHT:], TINY)
+    means = np.divide(sums, weights, out=sums)
+    if averages_ties and len(there.sources) > len(values):
+        seen = added(means, (there.sources, there.targets, there.sources), len(values))
+        seen *= values[:, WEIGHT:] / np.maximum(seen[:, WEIGHT:], TINY)
+        slope = FORWARD * added(np.subtract(values, seen, out=seen), claims, count)
+        slope += nearest - nearest[:, WEIGHT:] * means
+        means += slope * (OVERSHOOT / weights)
+    return means
 
 
-def misfit(values: np.ndarray, sums: np.ndarray) -> float:
-    """The mean squared difference from weighted sums, where both have any weight."""
-    means = sums / np.maximum(sums[:, WEIGHT:], 1e-9)
-    return float(np.square((values - means) * values[:, WEIGHT:] * means[:, WEIGHT:]).mean())
-
-
-def sampled(matches: Matches) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Some of the sources, their pairs, and where each one's start among those."""
-    sources = np.arange(0, len(matches.first), len(matches.first) // SAMPLE + 1)
-    firsts, stops = (np.searchsorted(matches.sources, sources + end) for end in (0, 1))
-    ends = np.cumsum(counts := stops - firsts)
-    return sources, np.arange(ends[-1]) + np.repeat(stops - ends, counts), ends - counts
+def added(values: np.ndarray, pairs: tuple[np.ndarray, ...], count: int) -> np.ndarray:
+    """`pairs` are their sources in order, the rows of `values`, and the sums that those go to."""
+    sums = np.zeros((count, WEIGHT + 1), np.float32)
+    add_up(values, pairs, sums)
+    return sums
 
 
 @kernel
 def add_up(values: np.ndarray, pairs: tuple[np.ndarray, ...], sums: np.ndarray) -> None:
     """Pairs that tie for one source share a weight of 1."""
-    (sources, originals, moved), start = pairs, 0
+    (sources, rows, places), start = pairs, 0
     while start < len(sources):
         stop = start + 1
         while stop < len(sources) and sources[stop] == sources[start]:
@@ -98,5 +90,5 @@ def add_up(values: np.ndarray, pairs: tuple[np.ndarray, ...], sums: np.ndarray) 
         share = np.float32(1 / (stop - start))
         for pair in range(start, stop):
             for channel in range(WEIGHT + 1):
-                sums[moved[pair], channel] += share * values[originals[pair], channel]
+                sums[places[pair], channel] += share * values[rows[pair], channel]
         start = stop
