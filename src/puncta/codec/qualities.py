@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-FINEST = 120  # only a rate can ask for more than 100
+from puncta.attributes.options import FINEST_QUALITY
+
+FINEST = FINEST_QUALITY  # only a rate can ask for more than 100, and this much is exact
 
 ERROR_AT_QUALITY = {
     True: {0: 9.0, 10: 5.5, 90: 0.23, 100: 0.13, FINEST: 0.01},

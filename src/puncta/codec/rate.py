@@ -51,8 +51,9 @@ class Rate(NamedTuple):
         while quality not in sizes:
             sizes[quality] = fixed = self.write(quality, None)
             geometry = corrected(self.geometry_bytes, sizes)
-            wanted = solve(summed(geometry, self.attribute_bytes), self.budget, 0, FINEST_QUALITY)
-            is_near = abs(wanted - quality) < NEAR and fixed < LEAST_SHARE * self.budget
+            both = summed(geometry, self.attribute_bytes)
+            wanted = solve(both, LEAST_SHARE * self.budget, 0, FINEST_QUALITY)
+            is_near = abs(wanted - quality) < NEAR and fixed < AIM * self.budget
             if not (is_near or wanted in sizes or len(sizes) == MOST_SHARINGS):
                 quality = wanted
         size = self.spend_on_attributes(quality, fixed) if fixed < self.budget else math.inf

@@ -91,6 +91,8 @@ class TileCoder:
 
         if self._spacing is None or self.geometry_quality is None:
             return None
+        if self.geometry_quality >= qualities.FINEST:
+            return None
         distance, is_solid = self._spacing
         error = distance * qualities.error_at(self.geometry_quality, is_solid)
         return Aim(
