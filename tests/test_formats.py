@@ -509,7 +509,7 @@ PCD_XYZ = "x:F4 y:F4 z:F4"
         ),
         (lambda: Cloud(POINT, label=[1]), "ply", "int64"),
         (lambda: Cloud(POINT, ring=np.uint8([1])), "kitti", "'ring'"),
-        (lambda: Cloud(np.float64(POINT)), "kitti", "precision"),
+        (lambda: Cloud(POINT, intensity=[0.1]), "kitti", "precision"),
         (lambda: Cloud(POINT, **{"a\nend_header": [0.5]}), "ply", "field name"),
         (lambda: Cloud(POINT, **{"a b\rDATA ascii": [0.5]}), "pcd", "field name"),
     ],

@@ -104,11 +104,19 @@ def decode(data: Data, *, fields: FieldNames | None = None, threads: int | None 
     return _decode(data, fields, threads)
 
 
-def read(path: StrPath, *, fields: FieldNames | None = None, threads: int | None = None) -> Cloud:
-    """Read a file of any format, .pnc included."""
+def read(
+    path: StrPath,
+    *,
+    fields: FieldNames | None = None,
+    columns: FieldNames | None = None,
+    threads: int | None = None,
+) -> Cloud:
+    """Read a file of any format, .pnc included. `columns` names those of a table or an array."""
     if is_stream(Path(path)):
+        if columns:
+            raise SettingsError(f"{path}: a stream names its own fields: drop columns")
         return _decode(path, fields, threads)
-    cloud = formats.read(path)
+    cloud = formats.read(path, parse_fields(columns))
     with blaming(path, SettingsError):
         return _with_only(cloud, fields)
 
@@ -132,13 +140,14 @@ def encode_file(
     source: StrPath,
     target: StrPath | None = None,
     *,
+    columns: FieldNames | None = None,
     force: bool = False,
     progress: Progress | None = None,
     **settings: Any,
 ) -> Summary:
     """Compress a file tile by tile, into `target` or beside itself. Settings are as in `encode`."""
     start, source = time.perf_counter(), Path(source)
-    checked, original = Settings.parse(**settings), FileSource(source)
+    checked, original = Settings.parse(**settings), FileSource(source, parse_fields(columns))
     target = output_name(source, None if target is None else Path(target), STREAM_SUFFIX)
     with (
         new_file(target, force=force, inputs=[source]) as file,
@@ -203,7 +212,7 @@ def verify(
         elif isinstance(against, Cloud):
             compare(stream, CloudSource(against), pipeline)
         else:
-            compare(stream, FileSource(Path(against)), pipeline)
+            compare(stream, FileSource(Path(against), formats.columns_of(stream.layout)), pipeline)
         return describe(stream)
 
 
@@ -214,7 +223,7 @@ def _cloud_source(cloud: Cloud) -> CloudSource:
 
 
 def _with_only(cloud: Cloud, fields: FieldNames | None) -> Cloud:
-    kept = with_fields(cloud.records.dtype, parse_fields(fields))
+    kept = with_fields(cloud.records.dtype, parse_fields(fields), cloud.layout)
     return Cloud.from_records(narrow(cloud.records, kept), cloud.layout, cloud.tail)
 
 

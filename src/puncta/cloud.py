@@ -1,7 +1,7 @@
 """A point cloud in memory: one record a point, and what its file held around the records."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -73,6 +73,14 @@ class Bits(NamedTuple):
         return records[self.field] >> self.shift & (1 << self.width) - 1
 
 
+class Placement(NamedTuple):
+    """How positions follow from `fields`, where scans have poses or are in angles and ranges."""
+
+    fields: tuple[str, ...]
+    positions_of: Callable[[np.ndarray], np.ndarray]
+    is_one_frame: bool
+
+
 @dataclass(frozen=True)
 class Layout:
     """How a file was laid out, so that it can be written the same way again."""
@@ -84,7 +92,9 @@ class Layout:
     """What else its writer needs, such as how text printed each column. Store it with `head`."""
     frame: Frame = field(default=Frame(), compare=False)
     bits: Mapping[str, Bits] = field(default_factory=dict, compare=False)
-    """These two follow from the rest: see `formats.layout_of`."""
+    placement: Placement | None = field(default=None, compare=False)
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False)
+    """The words that a field's numbers stand for. These four follow from the first three."""
 
 
 def frame_of(layout: Layout | None) -> Frame:
@@ -101,6 +111,12 @@ def position_fields(dtype: np.dtype) -> tuple[str, str, str] | None:
             return None
         found.append(spellings[0])
     return found[0], found[1], found[2]
+
+
+def spelled(name: str, names: Sequence[str]) -> str:
+    """`name` as `names` spell it, if they have it in another letter case only."""
+    alike = (other for other in names if other.lower() == name.lower())
+    return name if name in names else next(alike, name)
 
 
 def field_of(records: np.ndarray, field: int) -> np.ndarray:
@@ -171,8 +187,19 @@ class Cloud:
         return self.records.dtype.names or ()
 
     @property
+    def _placement(self) -> Placement | None:
+        placement = self.layout.placement if self.layout else None
+        return placement if placement and set(placement.fields) <= set(self.fields) else None
+
+    @property
+    def has_positions(self) -> bool:
+        return bool(self._placement or position_fields(self.records.dtype))
+
+    @property
     def positions(self) -> np.ndarray:
-        """An n x 3 copy of x, y and z, in the file's units: any scale and offset are applied."""
+        """An n x 3 copy of x, y and z, in the file's units: scale, offset and pose are applied."""
+        if self._placement:
+            return self._placement.positions_of(self.records)
         names = position_fields(self.records.dtype)
         if names is None:
             raise SettingsError(f"the cloud has no x, y and z, only {', '.join(self.fields)}")
@@ -184,22 +211,25 @@ class Cloud:
         return {name: bits for name, bits in known.items() if bits.field in self.fields}
 
     def __getitem__(self, name: str) -> np.ndarray:
-        """A view of a field, or a read-only copy of packed bits or of real x, y or z."""
-        if name in self.fields:
-            return self.records[name]
+        """A view of a field, or a read-only copy of packed bits, words, or real x, y or z."""
+        labels = self.layout.labels if self.layout else {}
         if name not in self:
             names = ", ".join([*self.fields, *self._bits])
             raise KeyError(f"no field {name!r}: the cloud has {names}")
-        if name in AXES:
+        if name in AXES and name not in self.fields and self.has_positions:
             values = self.positions[:, AXES.index(name)]
+        elif (name := spelled(name, [*self.fields, *self._bits])) in labels:
+            values = np.array(labels[name], object)[self.records[name]]
+        elif name in self.fields:
+            return self.records[name]
         else:
             values = self._bits[name].of(self.records)
         values.flags.writeable = False
         return values
 
     def __contains__(self, name: object) -> bool:
-        is_axis = name in AXES and position_fields(self.records.dtype) is not None
-        return name in self.fields or name in self._bits or is_axis
+        names = [*self.fields, *self._bits, *AXES * self.has_positions]
+        return isinstance(name, str) and spelled(name, names) in names
 
     def __len__(self) -> int:
         return len(self.records)

@@ -7,12 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from puncta.cloud import field_of
+from puncta.formats.colour import SPELLINGS
+from puncta.formats.content import channels_of, is_printed_integer
 
-COLOUR_NAMES = (
-    ("red", "green", "blue"),
-    ("r", "g", "b"),
-    ("diffuse_red", "diffuse_green", "diffuse_blue"),
-)
+COLOUR_NAMES = SPELLINGS
 WHOLE_COLOUR_NAMES = ("rgb", "rgba", "colour", "color", "colours", "colors")
 PACKED_COLOUR_NAMES = ("rgb", "rgba")
 NORMAL_NAMES = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
@@ -44,9 +42,9 @@ class Group(NamedTuple):
         """Views of the values that may change, and of any alpha that shares their field."""
         fields = [field_of(records, field) for field in self.fields]
         is_packed = len(fields) == 1 and fields[0].ndim == 1 and fields[0].itemsize == 4
-        if self.space.is_colour and is_packed:  # as PCD keeps it, in one float or integer
-            blue, green, red, alpha = fields[0].view((np.uint8, 4)).T
-            return [red, green, blue], [alpha]
+        if self.space.is_colour and is_packed:
+            *colour, alpha = channels_of(fields[0])
+            return colour, [alpha]
         columns = [
             column for field in fields for column in (field.T if field.ndim > 1 else [field])
         ]
@@ -59,9 +57,7 @@ class Group(NamedTuple):
             return None
         if first.dtype.kind != "f":
             return None
-        with np.errstate(invalid="ignore"):
-            is_whole = (first >= 1) & (first < 2**32) & (first == np.floor(first))
-        return is_whole | (first.view("<u4") == np.float32(np.nan).view("<u4"))
+        return is_printed_integer(first) | (first.view("<u4") == np.float32(np.nan).view("<u4"))
 
     def fits(self, dtype: np.dtype) -> bool:
         columns = self.columns(np.zeros(0, dtype))[0]

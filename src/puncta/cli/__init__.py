@@ -1,6 +1,7 @@
 """The `puncta` command. Each command's module imports the library only when it runs."""
 
 import gc
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -43,6 +44,8 @@ def main() -> None:
     # Being told to stop unwinds as Ctrl-C does, which removes an unfinished output.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     notices.on_compile(lambda: terminal.warn("compiling for this processor; later runs skip this"))
+    # Arrow's own allocator reserves 1 GB of address space, which counts against a memory cap.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     status = run(sys.argv[1:])
     gc.freeze()  # collecting Numba's objects on the way out would take 0.1 s
     sys.exit(status)

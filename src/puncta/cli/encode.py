@@ -56,6 +56,9 @@ def encode(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of that coder.")
     ] = None,
     fields: Fields = None,
+    columns: Annotated[
+        str | None, Option(metavar="A,B", help="Name the columns of text, NumPy or .bin input.")
+    ] = None,
     model: Annotated[
         Path | None, Option(metavar="FILE", help="A model of your own. The stream carries it.")
     ] = None,
@@ -92,7 +95,12 @@ def encode(
         try:
             with terminal.progress_bar(source.name) as progress:
                 summary = puncta.encode_file(
-                    source, target, force=force, progress=progress, **vars(settings)
+                    source,
+                    target,
+                    columns=columns,
+                    force=force,
+                    progress=progress,
+                    **vars(settings),
                 )
         except terminal.EXPECTED_ERRORS as error:
             terminal.report(error)

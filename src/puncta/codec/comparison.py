@@ -31,7 +31,7 @@ def compare(stream: Stream, source: Source, pipeline: Pipeline) -> None:
         if is_whole and reader.byte_exact:
             _compare_written(stream, runs, tail, source)
         elif is_whole and reader.is_text:
-            _compare_printed(stream, runs, tail, source)
+            _compare_printed(stream, runs, tail, source, reader)
         drain(runs, tail)
 
 
@@ -171,14 +171,18 @@ def _write(
 
 
 def _compare_printed(
-    stream: Stream, runs: Iterable[np.ndarray], tail: Iterable[bytes], source: Source
+    stream: Stream,
+    runs: Iterable[np.ndarray],
+    tail: Iterable[bytes],
+    source: Source,
+    reader: Reader | CloudSource,
 ) -> None:
     from puncta.formats.words import same_words  # loads Arrow
 
     with tempfile.TemporaryFile() as written, source.open_content() as content:
         _write(written, stream, runs, tail)
         written.seek(0)
-        if not same_words(written, content):
+        if not same_words(written, content, reader.words_in):
             raise differs("in a number as it is printed")
 
 

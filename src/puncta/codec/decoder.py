@@ -130,7 +130,8 @@ class WholeFileStream:
 
     @cached_property
     def _reader(self) -> Reader:
-        return formats.reader_for(self.open_content(), f"the stored file{self.suffix}")
+        name = f"the stored file{self.suffix}"
+        return formats.reader_for(self.open_content(), name, self._header.columns)
 
     def _check_content(self) -> None:
         """A pass of its own, which zstd's speed allows, so that no parser meets wrong bytes."""
@@ -157,7 +158,7 @@ def open_stream(file: BinaryIO) -> Stream:
 
 
 def decode_cloud(stream: Stream, fields: Fields, pipeline: Pipeline) -> Cloud:
-    dtype = with_fields(stream.dtype, fields)
+    dtype = with_fields(stream.dtype, fields, stream.layout)
     records = joined((narrow(run, dtype) for run in stream.runs(pipeline)), dtype)
     return Cloud.from_records(records, stream.layout, b"".join(stream.tail()))
 
@@ -170,7 +171,7 @@ def decode_to_file(
     allow_loss: bool,
     pipeline: Pipeline,
 ) -> None:
-    dtype = with_fields(stream.dtype, fields)
+    dtype = with_fields(stream.dtype, fields, stream.layout)
     unchanged = stream.layout and (format, dtype) == (stream.layout.format, stream.dtype)
     if isinstance(stream, WholeFileStream) and unchanged:
         shutil.copyfileobj(stream.open_content(), file)

@@ -17,7 +17,7 @@ from puncta.codec.header import TilesHeader
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline, Progress
 from puncta.codec.rate import Rate
-from puncta.codec.records import drain, moved_box, names_of, run_size, with_fields
+from puncta.codec.records import drain, names_of, run_size, with_fields
 from puncta.codec.settings import Settings
 from puncta.codec.sources import CloudSource, Source
 from puncta.codec.tail import write_tail
@@ -66,7 +66,8 @@ def _is_small_and_lossy(count: int, coder: TileCoder) -> bool:
 
 def _check_digits(reader: Reader | CloudSource, settings: Settings, has_rival: bool) -> None:
     """Digits beyond float64 are kept only where the file's own text can be stored."""
-    kept = set(reader.too_precise) & set(names_of(with_fields(reader.dtype, settings.fields)))
+    dtype = with_fields(reader.dtype, settings.fields, reader.layout)
+    kept = set(reader.too_precise) & set(names_of(dtype))
     if settings.precision or settings.moves:
         kept -= set(position_fields(reader.dtype) or ())
     if kept and not has_rival:
@@ -83,7 +84,7 @@ def _write_tiles(
     header = TilesHeader(
         suffix,
         reader.count,
-        with_fields(reader.dtype, settings.fields),
+        with_fields(reader.dtype, settings.fields, reader.layout),
         loss.layout_after(reader.layout),
         settings.effort,
         loss,
@@ -99,12 +100,11 @@ def _write_tiles(
     with tiled(reader, loss.reordered, renumbers) as (runs, source_rows):
         if loss.moved:
             coder.survey(cast(Sequence[np.ndarray], runs), frame_of(header.layout))
-        for coded in coder.code(runs, header.dtype):
+        for coded in coder.code(runs, header.dtype, header.layout):
             if renumbers and coded.source_rows is not None:
                 rows = new_index[done : done + coded.source_count]
                 rows[coded.source_rows] = rows.copy()
-            box = moved_box(coded.box, frame_of(header.layout).real)
-            writer.add_tile(coded.tile, box, coded.error)
+            writer.add_tile(coded.tile, coded.box, coded.error)
             pipeline.progress(done := done + coded.source_count, header.count)
     if source_rows is not None:
         new_index[source_rows] = new_index.copy()

@@ -97,15 +97,21 @@ class WholeFileHeader:
     suffix: str
     size: int
     content_hash: bytes
+    columns: formats.Columns = None
+    """As the user named them."""
 
     def pack(self) -> bytes:
-        return text(self.suffix) + varint(self.size) + self.content_hash
+        columns = listed(map(text, self.columns)) if self.columns else b""
+        return text(self.suffix) + varint(self.size) + self.content_hash + columns
 
     @classmethod
     def unpack(cls, header: Cursor) -> Self:
-        unpacked = cls(_read_suffix(header), header.varint(), header.take(HASH_BYTES))
+        parts = _read_suffix(header), header.varint(), header.take(HASH_BYTES)
+        columns = tuple(header.listed(header.text)) if header.remaining else None
         header.finish()
-        return unpacked
+        if columns and not all(columns):
+            raise damaged("the header has a column with no name")
+        return cls(*parts, columns)
 
 
 def unpack_at_most(frame: bytes, most: int, words: zstd.Dictionary | None = None) -> bytes:

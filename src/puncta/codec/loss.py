@@ -30,7 +30,7 @@ class Loss:
 
     @classmethod
     def asked(cls, settings: Settings, layout: Layout | None, dtype: np.dtype) -> Self:
-        kept = with_fields(dtype, settings.fields)
+        kept = with_fields(dtype, settings.fields, layout)
         moved = settings.moves and position_fields(kept) is not None
         if moved and not settings.allow_loss and (lost := untied(layout)[1]):
             raise SettingsError(
@@ -41,6 +41,11 @@ class Loss:
             raise SettingsError(
                 "lossy geometry needs one unit on all axes, but x and y are in degrees: pass "
                 "--geometry-quality exact, and --precision with a step for each axis"
+            )
+        if moved and layout and layout.placement and not layout.placement.is_one_frame:
+            raise SettingsError(
+                "lossy geometry needs one frame, but each scan has its own: pass "
+                "--geometry-quality exact, or encode exactly and decode to PLY or LAS first"
             )
         is_free = settings.reorder or settings.approximates
         return cls(

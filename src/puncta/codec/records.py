@@ -6,9 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from puncta.cloud import AXES, position_fields
+from puncta.cloud import AXES, Cloud, Layout, frame_of, position_fields, spelled
 from puncta.errors import SettingsError
-from puncta.formats import holder_of
 from puncta.stream.container import MAX_TILE_BYTES, MAX_TILE_RECORDS
 from puncta.stream.index import Box
 
@@ -17,12 +16,22 @@ def names_of(dtype: np.dtype) -> tuple[str, ...]:
     return dtype.names or ()
 
 
-def with_fields(dtype: np.dtype, fields: Sequence[str] | None) -> np.dtype:
-    """The record type that has only `fields`, in their old order. Bits bring their byte."""
+def with_fields(
+    dtype: np.dtype, fields: Sequence[str] | None, layout: Layout | None = None
+) -> np.dtype:
+    """The record type that has only `fields`, in their old order.
+
+    Packed bits bring their whole byte, and what the positions follow from is always kept.
+    """
     if fields is None:
         return dtype
     names, spellings = names_of(dtype), dict(zip(AXES, position_fields(dtype) or (), strict=False))
-    fields = [spellings.get(name) or holder_of(name, names) for name in fields]
+    if layout:
+        spellings |= {name: bits.field for name, bits in layout.bits.items()}
+    fields = [spellings.get(name, spelled(name, names)) for name in fields]
+    if layout and layout.placement:
+        placing = [name for name in layout.placement.fields if name in names]
+        fields = [name for name in fields if name not in AXES] + placing
     for name in fields:
         if name not in names:
             raise SettingsError(f"there is no field {name!r}, only {', '.join(names)}")
@@ -67,8 +76,16 @@ def run_size(count: int, dtype: np.dtype) -> int:
     return -(-count // tiles) if count else most
 
 
-def box_of(records: np.ndarray) -> Box:
-    extents = [_extent(records[name]) for name in position_fields(records.dtype) or ()]
+def box_of(records: np.ndarray, layout: Layout | None = None) -> Box:
+    """Around the points as `Cloud.positions` gives them."""
+    if layout and layout.placement:
+        return _box_around(Cloud.from_records(records, layout).positions.T)
+    stored = _box_around(records[name] for name in position_fields(records.dtype) or ())
+    return moved_box(stored, frame_of(layout).real)
+
+
+def _box_around(columns: Iterable[np.ndarray]) -> Box:
+    extents = [_extent(column) for column in columns]
     if not all(extents):
         return ()
     return tuple(extent[end] for end in (0, 1) for extent in extents)

@@ -29,14 +29,14 @@ def require_regular_file(path: Path) -> None:
 class FileSource:
     has_content = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, columns: formats.Columns = None) -> None:
         require_regular_file(path)
         usual_suffix = formats.suffix_of(formats.format_of(path))
-        self._path = path
+        self._path, self.columns = path, columns
         self.suffix = plain_name(path).suffix or usual_suffix
 
     def open_reader(self) -> AbstractContextManager[Reader]:
-        return formats.open_reader(self._path)
+        return formats.open_reader(self._path, self.columns)
 
     def open_content(self) -> BinaryIO:
         return formats.open_source(self._path)
@@ -46,11 +46,13 @@ class CloudSource:
     """Its content is the file that the cloud was read from, if that is small."""
 
     byte_exact = is_text = False
+    words_in = None
     too_precise: tuple[str, ...] = ()
 
     def __init__(self, cloud: Cloud) -> None:
         self._cloud = cloud
         self.layout = cloud.layout
+        self.columns = formats.columns_of(cloud.layout)
         self.dtype = cloud.records.dtype
         self.count = len(cloud)
         self.suffix = formats.suffix_of(cloud.layout.format if cloud.layout else DEFAULT_FORMAT)
@@ -77,7 +79,8 @@ class CloudSource:
         file = io.BytesIO()
         try:
             formats.write(file, layout.format, layout, self.dtype, self.count, [records], [tail])
-            again = formats.reader_for(io.BytesIO(file.getvalue()), f"cloud{self.suffix}")
+            file.seek(0)
+            again = formats.reader_for(file, f"cloud{self.suffix}", self.columns)
             same = (
                 (again.layout, again.dtype) == (layout, self.dtype)
                 and joined(again.runs(self.count + 1), self.dtype).tobytes() == records.tobytes()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from puncta.cloud import Frame
+from puncta.cloud import Frame, Layout
 from puncta.codec import fallback, qualities
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline
@@ -99,7 +99,9 @@ class TileCoder:
             error, self._spacing, self._aspect, self.settings.geometry_codec, self.settings.effort
         )
 
-    def code(self, runs: Iterable[np.ndarray], dtype: np.dtype) -> Iterator[Coded]:
+    def code(
+        self, runs: Iterable[np.ndarray], dtype: np.dtype, layout: Layout | None
+    ) -> Iterator[Coded]:
         from puncta.codec.standstill import smaller_encoder  # loads Numba: 0.4 s
         from puncta.codec.tile import CodedTile, TileSettings
 
@@ -127,7 +129,8 @@ class TileCoder:
             if rival and (chunk := rival(bytes_in(coded.chunks))):
                 coded = CodedTile([chunk], records, None)
             tile = Tile(len(coded.records), hash_records(coded.records), coded.chunks)
-            return Coded(tile, box_of(coded.records), len(run), coded.source_rows, coded.error)
+            box = box_of(coded.records, layout)
+            return Coded(tile, box, len(run), coded.source_rows, coded.error)
 
         return self.pipeline.drive(code_run, enumerate(run for run in runs if len(run)))
 

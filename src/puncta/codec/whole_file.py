@@ -72,5 +72,5 @@ def whole_stream(source: Source, size: int = 0) -> bytes:
                 content_hash.update(data)
                 pieces.append(compressor.compress(data))
             frame = b"".join([*pieces, compressor.flush()])
-    header = WholeFileHeader(source.suffix, size, content_hash.digest())
+    header = WholeFileHeader(source.suffix, size, content_hash.digest(), source.columns)
     return whole_file_stream(header.pack(), frame)

@@ -1,7 +1,8 @@
 """Point cloud files, read and written run by run, gzipped or not.
 
 A format is a module with four functions: `open_reader`; `write`; `suits`, which says whether a
-layout can be written again; and `export`, which frees content from a layout that cannot.
+layout can be written again; and `export`, which frees content from a layout that cannot. It may add
+`layout_of`, `columns_of` and `is_organised`, which the functions here describe.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,9 +15,8 @@ import numpy as np
 
 from puncta.cloud import Cloud, Layout, frame_of, packed
 from puncta.errors import FormatError, SettingsError, blaming
-from puncta.formats import kitti, las, pcd, ply, ply_references
+from puncta.formats import arrays, e57, kitti, las, pcd, ply, ply_references, tables
 from puncta.formats.content import Content
-from puncta.formats.las.records import holder_of
 from puncta.formats.reader import Reader
 from puncta.formats.source import (
     Source,
@@ -29,9 +29,9 @@ from puncta.formats.source import (
 
 __all__ = [
     "Reader",
+    "columns_of",
     "format_of",
     "frame_of",
-    "holder_of",
     "layout_of",
     "open_reader",
     "open_source",
@@ -45,11 +45,16 @@ __all__ = [
 ]
 
 
+Columns = tuple[str, ...] | None
+"""Names for the columns of a file that has none, or in place of its own."""
+
+
 class Format(NamedTuple):
     suffix: str
     module: ModuleType
 
 
+TEXT_FORMATS = ("xyz", "xyzi", "xyzn", "xyzrgb", "pts", "ptx", "csv", "tsv", "txt", "asc")
 FORMATS = {
     "ply": Format(".ply", ply),
     "pcd": Format(".pcd", pcd),
@@ -57,8 +62,11 @@ FORMATS = {
     "las": Format(".las", las),
     "copc": Format(".copc.laz", las),
     "laz": Format(".laz", las),
+    "e57": Format(".e57", e57),
+    **{name: Format(f".{name}", tables) for name in TEXT_FORMATS},
+    "npy": Format(".npy", arrays),
+    "npz": Format(".npz", arrays),
 }
-"""Formats with one module can take each other's layouts."""
 READ_AS = {"copc": "laz"}
 """The name promises COPC when writing. When reading, the content tells."""
 
@@ -88,31 +96,40 @@ def layout_of(format: str, head: bytes, notes: str) -> Layout:
     return getattr(_known(format).module, "layout_of", Layout)(format, head, notes)
 
 
+def columns_of(layout: Layout | None) -> Columns:
+    """The names under which the source is read to this layout again."""
+    named = layout and getattr(_known(layout.format).module, "columns_of", None)
+    return named(layout) if named else None
+
+
 @contextmanager
-def open_reader(path: StrPath) -> Iterator[Reader]:
+def open_reader(path: StrPath, columns: Columns = None) -> Iterator[Reader]:
     format_of(path)
     with open_source(path) as file:
         source = Source(blocks_of(file), str(path), most_bytes_in(path))
         source.file = file if file.seekable() else None
-        yield _reader_of(source)
+        yield _reader_of(source, columns)
 
 
-def reader_for(file: BinaryIO, name: str) -> Reader:
+def reader_for(file: BinaryIO, name: str, columns: Columns = None) -> Reader:
     """A reader of an open, gunzipped stream, which need not seek. `name` gives the format."""
-    return _reader_of(Source(blocks_of(file), name))
+    return _reader_of(Source(blocks_of(file), name), columns)
 
 
-def _reader_of(source: Source) -> Reader:
+def _reader_of(source: Source, columns: Columns) -> Reader:
     format = format_of(source.name)
     source.format = READ_AS.get(format, format)
+    source.columns = columns
+    if columns and not hasattr(FORMATS[format].module, "columns_of"):
+        raise source.error(f"a {format.upper()} file names its own fields: drop --columns")
     with blaming(source.name, FormatError):
         reader = FORMATS[format].module.open_reader(source)
     reader.source = source
     return reader
 
 
-def read(path: StrPath) -> Cloud:
-    with open_reader(path) as reader:
+def read(path: StrPath, columns: Columns = None) -> Cloud:
+    with open_reader(path, columns) as reader:
         records = next(reader.runs(max(reader.count, 1)), np.empty(0, reader.dtype))
         return Cloud.from_records(records, reader.layout, b"".join(reader.tail()))
 
@@ -144,10 +161,15 @@ def write(
     content = Content(packed(dtype), count, runs, tail_blocks, format=format)
     if layout is None:
         content = content.detached((), lose)
-    elif _known(layout.format).module is not target or not target.suits(layout, count):
+    elif not (_carries_over(layout, format) and target.suits(layout, count)):
         content = _known(layout.format).module.export(layout, content, lose)
         layout = None
     target.write(file, layout, content, lose)
+
+
+def _carries_over(layout: Layout, format: str) -> bool:
+    modules = {_known(name).module for name in (layout.format, format)}
+    return layout.format == format or modules == {las}
 
 
 def _counted(runs: Iterable[np.ndarray], dtype: np.dtype, count: int) -> Iterator[np.ndarray]:
@@ -169,6 +191,8 @@ def order_is_fixed(layout: Layout | None) -> bool:
             return ply_references.order_is_fixed(head)
         case Layout("pcd", head):
             return pcd.order_is_fixed(head)
+        case Layout(format) if hasattr(module := _known(format).module, "is_organised"):
+            return module.is_organised(layout)
     return False
 
 

@@ -48,10 +48,17 @@ def read_rows(
             source.skip(int(ends[-1]))
             done, window = done + len(starts), WINDOW_BYTES
             yield BinaryRows(data[: ends[-1]], spans)
-        elif len(data) == window:
+        elif len(data) == window and _may_end(source, data, columns):
             window *= 2
         else:
             raise source.error(f"cut short or damaged after {done:,} of {count:,} {what}")
+
+
+def _may_end(source: Source, data: bytes, columns: Sequence[Column]) -> bool:
+    """Whether the file could hold the first list of a row that is longer than `data`."""
+    spans, _ = _locate(data, columns, np.zeros(1, np.int64))
+    known = [span for span in spans.values() if span.first[0] <= len(data)]
+    return all(span.lengths[0] < (source.most_bytes or ENDLESS) for span in known)
 
 
 def _row_starts(data: bytes, columns: Sequence[Column]) -> np.ndarray:

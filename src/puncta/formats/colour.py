@@ -34,6 +34,32 @@ def narrowed(content: Content) -> Content:
     return content
 
 
+def renamed(content: Content) -> Content:
+    channels = channels_in(content)
+    names = dict(zip(SPELLINGS[0], channels, strict=False))
+    if not channels or names.keys() & set(content.names) - set(channels):
+        return content
+    return content.converted(channels, lambda run: {new: run[old] for new, old in names.items()})
+
+
+def in_bytes(content: Content, lose: Lose) -> Content:
+    content = narrowed(widened(content.held(), lose))
+    channels = channels_in(content)
+    if content.dtype[channels[0]] != np.uint16:
+        return content
+    lose("the colour's 16 bits")
+    return _times(content, channels, 1 / 257, "u1")
+
+
+def as_fractions(content: Content) -> Content:
+    content = narrowed(content.held())
+    channels = channels_in(content)
+    if (kind := content.dtype[channels[0]]) not in (np.uint8, np.uint16):
+        return content
+    white = np.iinfo(kind).max
+    return content.converted(channels, lambda run: {name: run[name] / white for name in channels})
+
+
 def widened(content: Content, lose: Lose) -> Content:
     """Held content with colour as LAS has it."""
     channels = channels_in(content)

@@ -9,6 +9,7 @@ import numpy as np
 from puncta.errors import FormatError
 
 MOST_FIELDS = 1 << 14
+MOST_RECORD_BYTES = 1 << 24
 
 Lose = Callable[[str], None]
 """Called with what a format cannot hold. It raises unless the user allowed loss."""
@@ -66,6 +67,16 @@ class Rows(Protocol):
 def check_field_count(count: int) -> None:
     if count > MOST_FIELDS:
         raise FormatError(f"{count:,} fields are over the limit of {MOST_FIELDS:,}")
+
+
+def check_record_size(size: int) -> None:
+    if size > MOST_RECORD_BYTES:
+        raise FormatError(f"a point may take at most {MOST_RECORD_BYTES >> 20} MB")
+
+
+def unique_names(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
+    columns = [Column(name, b"", np.dtype("u1")) for name in (*taken, *names)]
+    return [column.name for column in with_unique_names(columns)[len(taken) :]]
 
 
 def with_unique_names(columns: Sequence[Column]) -> list[Column]:

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from puncta.cloud import AXES, Frame, position_fields
-from puncta.formats.columns import Column, Lose, with_unique_names
+from puncta.cloud import AXES, Frame, Layout, Placement, position_fields
+from puncta.formats.columns import Column, Lose, check_field_count, unique_names
 from puncta.formats.source import BLOCK_BYTES, scratch
 
-CHANNEL_SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
+ALPHA_SHIFT = 24
 PACKED_COLOURS = {"rgba": ("red", "green", "blue", "alpha"), "rgb": ("red", "green", "blue")}
 
 CRS_COMMENT = b"crs "
@@ -99,14 +99,22 @@ class Content:
                 content = content.converted([name], partial(_real, name, axis, scale, offset))
         return content
 
+    def placed(self, layout: Layout) -> "Content":
+        """With x, y and z as `Cloud.positions` gives them."""
+        if not (placement := layout.placement):
+            is_stored = layout.frame.is_scaled or "X" in self.names
+            return self.in_real_units(layout.frame) if is_stored else self
+        old = position_fields(self.dtype) or ()
+        first = () if old else self.names[:1]
+        return self.converted([*first, *old], partial(_placed, placement, first))
+
     def flattened(self) -> "Content":
         """With a field `v` of several values as `v_0`, `v_1` and so on."""
         content = self
         for name in self.names:
             if shape := self.dtype[name].shape:
-                wanted = [*content.names, *(f"{name}_{index}" for index in range(shape[0]))]
-                unique = with_unique_names([Column(each, b"", self.dtype) for each in wanted])
-                parts = [column.name for column in unique[len(content.names) :]]
+                check_field_count(len(content.names) + shape[0])
+                parts = unique_names([f"{name}_{n}" for n in range(shape[0])], content.names)
                 content = content.converted([name], partial(_parts, name, parts))
         return content
 
@@ -140,8 +148,25 @@ def _real(name: str, axis: str, scale: float, offset: float, run: np.ndarray) ->
     return {axis: run[name].astype(np.float64) * scale + offset}
 
 
+def _placed(placement: Placement, kept: tuple[str, ...], run: np.ndarray) -> Fields:
+    positions = dict(zip(AXES, placement.positions_of(run).T, strict=True))
+    return positions | {name: run[name] for name in kept}
+
+
 def _parts(name: str, parts: list[str], run: np.ndarray) -> Fields:
     return dict(zip(parts, run[name].T, strict=True))
+
+
+def channels_of(packed: np.ndarray) -> list[np.ndarray]:
+    """Views of the red, green, blue and alpha that PCD keeps in one float or integer."""
+    blue, green, red, alpha = packed.view((np.uint8, 4)).T
+    return [red, green, blue, alpha]
+
+
+@np.errstate(invalid="ignore")
+def is_printed_integer(packed: np.ndarray) -> np.ndarray:
+    """Where a float holds a packed colour as its value, as text may give it, and not as bits."""
+    return (packed >= 1) & (packed < 2**32) & (packed == np.floor(packed))
 
 
 def is_packed_colour(column: Column) -> bool:
@@ -153,21 +178,18 @@ def printable_colour(packed: np.ndarray) -> np.ndarray:
     """An opaque colour with much red has the bits of a NaN. With alpha one lower, it prints."""
     bits = packed.view("<u4")
     is_colour = np.isnan(packed) & (bits != np.float32(np.nan).view("<u4"))
-    return np.where(is_colour, bits ^ 1 << CHANNEL_SHIFTS["alpha"], bits).view("<f4")
+    return np.where(is_colour, bits ^ 1 << ALPHA_SHIFT, bits).view("<f4")
 
 
 def _unpacker(name: str) -> Callable[[np.ndarray], Fields]:
-    return lambda run: {
-        channel: (run[name].view("<u4") >> CHANNEL_SHIFTS[channel]).astype(np.uint8)
-        for channel in PACKED_COLOURS[name]
-    }
+    return lambda run: dict(zip(PACKED_COLOURS[name], channels_of(run[name]), strict=False))
 
 
 def _packer(name: str) -> Callable[[np.ndarray], Fields]:
     def pack(run: np.ndarray) -> Fields:
         bits = np.zeros(len(run), "<u4")
-        for channel in PACKED_COLOURS[name]:
-            bits |= run[channel].astype("<u4") << CHANNEL_SHIFTS[channel]
+        for channel, values in zip(PACKED_COLOURS[name], channels_of(bits), strict=False):
+            values[:] = run[channel]
         # PCL's point types declare rgb as a float and rgba as an integer.
         return {name: bits.view("<f4") if name == "rgb" else bits}
 
@@ -179,3 +201,18 @@ def _dropped(tail: Iterable[bytes], lose: Lose) -> Iterator[bytes]:
     if any(block.strip(b"\0\x1a \t\r\n") for block in tail):
         lose("the bytes after the points")
     yield from ()
+
+
+def cut(runs: Iterable[np.ndarray], sizes: Iterator[int]) -> Iterator[np.ndarray]:
+    """The same records in runs of `sizes`, and then any that are left."""
+    waiting, wanted = [], 0
+    for run in runs:
+        while len(run):
+            wanted = wanted or next(sizes)
+            piece, run = run[:wanted], run[wanted:]
+            waiting.append(np.ascontiguousarray(piece).view(np.uint8))
+            if not (wanted := wanted - len(piece)):
+                yield np.concatenate(waiting).view(run.dtype)
+                waiting = []
+    if waiting:
+        yield np.concatenate(waiting).view(run.dtype)

@@ -88,6 +88,27 @@ class TypeSurvey:
         return not (self._long.is_lost or self._long.style or self._has_huge_floats)
 
 
+class UndeclaredSurvey(TypeSurvey):
+    """For a column with no declared type. It is float32 only if it was printed from one."""
+
+    def __init__(self) -> None:
+        super().__init__(np.dtype("<f4"))
+        self._is_brief = True
+
+    def see(self, values: np.ndarray, words: Any) -> None:
+        super().see(values, words)
+        if self._is_brief and self._styles and not self._all_whole:
+            values = values[np.isfinite(values)]
+            self._is_brief = np.array_equal(_rounded(values, ".7g"), values)
+
+    @property
+    def dtype(self) -> np.dtype:
+        if self._all_whole and not (self._has_huge_floats or self._long.style):
+            narrowest = np.dtype("i1" if self._lowest < 0 else "u1")
+            return integer_type(narrowest, self._lowest, self._highest) or np.dtype("<f8")
+        return np.dtype("<f8") if self._is_brief and not self._long.style else super().dtype
+
+
 def integer_type(declared: np.dtype, lowest: int, highest: int) -> np.dtype | None:
     """The declared type if it holds the range, or else the narrowest wider one that does."""
     for dtype in (declared.newbyteorder("<"), *INTEGER_TYPES):

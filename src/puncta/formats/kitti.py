@@ -7,8 +7,8 @@ import numpy as np
 
 from puncta.cloud import AXES, Layout, position_fields
 from puncta.errors import FormatError
-from puncta.formats.columns import Lose
-from puncta.formats.content import Content
+from puncta.formats.columns import Lose, unique_names
+from puncta.formats.content import Content, holds
 from puncta.formats.reader import Reader
 from puncta.formats.source import Source, blocks_between
 
@@ -30,10 +30,12 @@ def open_reader(source: Source) -> Reader:
     records = Source(blocks_between(file, 0, size), source.name)
     sample = np.frombuffer(records.peek(SAMPLE_BYTES), "<f4", min(size, SAMPLE_BYTES) // 4)
     dtype = NUSCENES if _has_rings(sample, size) else KITTI
-    if dtype == KITTI and (width := _other_width(sample)):
+    if names := source.columns and tuple(unique_names(source.columns)):
+        dtype = _type_of(names)
+    elif dtype == KITTI and (width := _other_width(sample)):
         raise source.error(
             f"the values repeat in rows of {width}, which are neither KITTI's x, y, z, intensity "
-            "nor nuScenes' x, y, z, intensity, ring"
+            "nor nuScenes' x, y, z, intensity, ring: name them with --columns"
         )
     if size % dtype.itemsize:
         raise source.error(
@@ -41,7 +43,17 @@ def open_reader(source: Source) -> Reader:
             "the file is cut short, or is not a KITTI or nuScenes scan"
         )
     count = size // dtype.itemsize
-    return Reader(Layout("kitti", b""), dtype, count, records, iter(()), byte_exact=True)
+    layout = Layout("kitti", b"", "\n".join(names or ()))
+    return Reader(layout, dtype, count, records, iter(()), byte_exact=True)
+
+
+def _type_of(names: tuple[str, ...]) -> np.dtype:
+    return np.dtype([(name, "<f4") for name in names])
+
+
+def columns_of(layout: Layout) -> tuple[str, ...] | None:
+    """Those that the user named."""
+    return tuple(unique_names(layout.notes.split("\n"))) if layout.notes else None
 
 
 def _has_rings(sample: np.ndarray, size: int) -> bool:
@@ -81,6 +93,28 @@ def export(layout: Layout, content: Content, lose: Lose) -> Content:
 
 
 def write(file: BinaryIO, layout: Layout | None, content: Content, lose: Lose) -> None:
+    named = layout and columns_of(layout)
+    origins = {n: n for n in named if n in content.names} if named else _origins(layout, content)
+    for name in content.names:
+        if name not in origins.values():
+            lose(f"the field {name!r}")
+        elif not np.can_cast(content.dtype[name], np.float32):
+            content = content.held()
+            if not all(holds(np.float32, run[name]) for run in content.runs):
+                lose(f"the precision of the {content.dtype[name]} field {name!r}")
+    dtype = _type_of(named) if named else NUSCENES if "ring" in origins else KITTI
+    for run in content.runs:
+        rows = np.zeros(len(run), dtype)
+        with np.errstate(over="ignore"):
+            for column, name in origins.items():
+                rows[column] = run[name]
+        file.write(rows.view(np.uint8).data)
+    if any(content.tail):
+        lose("the bytes after the points")
+
+
+def _origins(layout: Layout | None, content: Content) -> dict[str, str]:
+    """The field that each column is filled from."""
     positions = position_fields(content.dtype)
     if positions is None:
         raise FormatError("a KITTI file needs the fields x, y and z")
@@ -92,17 +126,4 @@ def write(file: BinaryIO, layout: Layout | None, content: Content, lose: Lose) -
     # Readers of KITTI would misread a fifth column, so only a file that had one gets one.
     if layout is not None and "ring" in scalars:
         origins["ring"] = "ring"
-    for name in content.names:
-        if name not in origins.values():
-            lose(f"the field {name!r}")
-        elif not np.can_cast(content.dtype[name], np.float32):
-            lose(f"the precision of the {content.dtype[name]} field {name!r}")
-    dtype = NUSCENES if "ring" in origins else KITTI
-    for run in content.runs:
-        rows = np.zeros(len(run), dtype)
-        with np.errstate(over="ignore"):
-            for column, name in origins.items():
-                rows[column] = run[name]
-        file.write(rows.view(np.uint8).data)
-    if any(content.tail):
-        lose("the bytes after the points")
+    return origins

@@ -11,7 +11,7 @@ from puncta.cloud import Layout
 from puncta.errors import FormatError
 from puncta.formats.binary import record_type
 from puncta.formats.columns import Column, Lose, columns_for, spelling_for, stored_type
-from puncta.formats.content import PACKED_COLOURS, Content
+from puncta.formats.content import PACKED_COLOURS, Content, is_printed_integer
 from puncta.formats.pcd_header import header_of, parse_header
 from puncta.formats.reader import Reader
 from puncta.formats.source import BLOCK_BYTES, BYTE_ORDER_MARK, Source
@@ -139,7 +139,7 @@ def _with_printed_colour_as_bits(content: Content, name: str) -> Content:
 
     def as_bits(run: np.ndarray) -> dict[str, np.ndarray]:
         values = run[name]
-        is_integer = (values >= 1) & (values < 2**32) & (values == np.floor(values))
+        is_integer = is_printed_integer(values)
         bits = values.astype("<f4").view("<u4")
         bits[is_integer] = values[is_integer]
         return {name: bits}

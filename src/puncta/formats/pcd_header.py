@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from puncta.formats.columns import Column, with_unique_names
+from puncta.formats.columns import MOST_RECORD_BYTES, Column, check_field_count, with_unique_names
 from puncta.formats.source import Source, ending_of, quoted, whole_number, words_of
 
 FIELD_KEYWORDS = ("FIELDS", "SIZE", "TYPE", "COUNT")
 KEYWORDS = ("VERSION", *FIELD_KEYWORDS, "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
 ENCODINGS = (b"ascii", b"binary", b"binary_compressed")
 TYPE_CODES = {b"F2", b"F4", b"F8", b"I1", b"I2", b"I4", b"I8", b"U1", b"U2", b"U4", b"U8"}
-LARGEST_RECORD = 1 << 24
 
 Entries = dict[str, list[bytes]]
 
@@ -93,7 +92,7 @@ def parse_header(source: Source) -> Header:
 def _columns(source: Source, entries: Entries) -> list[Column]:
     if "FIELDS" not in entries:
         raise source.error("the PCD header has no FIELDS line")
-    names = entries["FIELDS"]
+    check_field_count(len(names := entries["FIELDS"]))
     # The oldest headers name their columns and no more: each is one float32.
     defaults = {"TYPE": b"F", "SIZE": b"4", "COUNT": b"1"}
     lists = {key: entries.get(key, [default] * len(names)) for key, default in defaults.items()}
@@ -110,7 +109,7 @@ def _columns(source: Source, entries: Entries) -> list[Column]:
         dtype = np.dtype("<" + (kind.lower() + size).decode())
         columns.append(Column(name.decode(errors="replace"), name, dtype, repeat))
     record_size = sum(column.dtype.itemsize * column.repeat for column in columns)
-    if record_size > LARGEST_RECORD:
+    if record_size > MOST_RECORD_BYTES:
         raise source.error(f"the header claims {record_size:,} bytes for each point")
     return with_unique_names(columns)
 

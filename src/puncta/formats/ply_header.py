@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from puncta.formats.columns import Column, with_unique_names
+from puncta.formats.columns import Column, check_field_count, with_unique_names
 from puncta.formats.source import Source, ending_of, quoted, whole_number, words_of
 
 TYPE_NAMES = {
@@ -142,6 +142,7 @@ def _column(source: Source, line: bytes, types: list[bytes], byte_order: str) ->
 def _with_points_chosen(
     source: Source, lines: list[bytes], encoding: bytes, elements: list[Element]
 ) -> Header:
+    check_field_count(sum(len(element.columns) for element in elements))
     for element in elements:
         element.columns = with_unique_names(element.columns)
     candidates = [element for element in elements if element.name == "vertex"] or [

@@ -1,6 +1,7 @@
 """What a reader of any format hands out: records run by run, then the tail."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ class Reader:
     is_text = False
     too_precise: tuple[str, ...] = ()
     """Text columns with digits that their records cannot give back."""
+    words_in: Callable[[Any], Iterator[Any]] | None = None
+    """Cuts a file into words, where it is text that spaces alone do not divide."""
     source: Source | None = None
     """Owns the scratch space that the records may come from."""
 

@@ -19,7 +19,11 @@ StrPath = str | PathLike[str]
 
 BLOCK_BYTES = 1 << 20
 LONGEST_HEADER = 1 << 22
+MOST_HEADER_LINES = 1 << 15
+LONGEST_LINE = 1 << 24
 SPOOL_MEMORY = 1 << 25
+MOST_EXPANSION, ANY_EXPANSION_BYTES = 256, 1 << 26
+"""Compressed data may grow so many times, or else to so many bytes."""
 DEFLATE_EXPANSION = 1032
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
@@ -36,6 +40,8 @@ class Source:
         self.newline = b"\n"
         self.lines_read = 0
         self.format = ""
+        self.columns: tuple[str, ...] | None = None
+        """Names that the user gave."""
         self.file: IO[bytes] | None = None
         """Where the blocks come from, if that can seek."""
         self._blocks = iter(blocks)
@@ -63,6 +69,12 @@ class Source:
         while block := self.read(BLOCK_BYTES):
             yield bytes(block)
 
+    def exactly(self, size: int, what: str) -> Iterator[bytes]:
+        for done in range(0, size, BLOCK_BYTES):
+            if len(block := self.read(wanted := min(BLOCK_BYTES, size - done))) < wanted:
+                raise self.error(f"{what} is missing")
+            yield bytes(block)
+
     def header_lines(self) -> Iterator[bytes]:
         """Lines with their endings. Bytes past the last line taken stay unread."""
         start = bytes(self.peek(LONGEST_HEADER))
@@ -75,6 +87,8 @@ class Source:
             done += len(line)
             self.skip(len(line))
             self.lines_read += 1
+            if self.lines_read > MOST_HEADER_LINES:
+                raise self.error(f"a header may have at most {MOST_HEADER_LINES:,} lines")
             yield line
 
     def spool(self) -> IO[bytes]:
@@ -157,7 +171,15 @@ def most_bytes_in(path: StrPath) -> int | None:
     """A bound on the size of the file's content, or None for a pipe."""
     if not Path(path).is_file():
         return None
-    return Path(path).stat().st_size * (DEFLATE_EXPANSION if is_gzipped(path) else 1)
+    size = Path(path).stat().st_size
+    return size * DEFLATE_EXPANSION if is_gzipped(path) else size
+
+
+def check_expansion(size: int, compressed_size: int) -> None:
+    if size > max(compressed_size * MOST_EXPANSION, ANY_EXPANSION_BYTES):
+        raise FormatError(
+            f"its content is over {MOST_EXPANSION} times its size, which is the limit"
+        )
 
 
 class _Gunzipped(io.RawIOBase):
@@ -165,17 +187,24 @@ class _Gunzipped(io.RawIOBase):
 
     def __init__(self, path: StrPath) -> None:
         self._path = path
-        self._file = gzip.GzipFile(path)
+        self._packed = Path(path).open("rb")  # noqa: SIM115
+        self._file = gzip.GzipFile(fileobj=self._packed)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return self._file.readinto(buffer)
+            size = self._file.readinto(buffer)
+            if self._packed.seekable():
+                check_expansion(self._file.tell(), self._packed.tell())
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise FormatError(f"{self._path}: bad gzip data: {error}") from error
+        except FormatError as error:
+            raise FormatError(f"{self._path}: {error}: gunzip it first") from None
+        return size
 
     def close(self) -> None:
         self._file.close()
+        self._packed.close()
         super().close()

@@ -59,7 +59,7 @@ def open_table(
 
 
 def write_table(file: BinaryIO, runs: Iterable[np.ndarray], columns: Sequence[Column]) -> None:
-    for run in _in_blocks(runs):
+    for run in in_blocks(runs):
         file.write(binary.row_bytes(run, columns))
 
 
@@ -72,7 +72,7 @@ def print_table(
 ) -> None:
     from puncta.formats import text
 
-    for run in _in_blocks(runs):
+    for run in in_blocks(runs):
         file.write(text.print_rows(run, columns, styles, ending))
 
 
@@ -80,7 +80,7 @@ def styles_of(layout: Layout, declared: Sequence[Column]) -> dict[str, str]:
     return dict(zip((column.name for column in declared), layout.notes.split(), strict=False))
 
 
-def _in_blocks(runs: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+def in_blocks(runs: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     for run in runs:
         size = BLOCK_BYTES // run.itemsize + 1
         for start in range(0, len(run), size):

@@ -16,7 +16,7 @@ from puncta.formats.columns import Column, Span, in_use, lengths_in
 from puncta.formats.content import is_packed_colour, printable_colour
 from puncta.formats.digits import LARGEST_EXACT_INTEGER, printed_values
 from puncta.formats.long_digits import LONG_STYLES, in_style
-from puncta.formats.source import BLOCK_BYTES, Source, quoted
+from puncta.formats.source import BLOCK_BYTES, LONGEST_LINE, Source, quoted
 
 
 @dataclass
@@ -30,7 +30,6 @@ class TextRows:
     spans: dict[str, Span] = field(default_factory=dict)
 
     def values(self, column: Column) -> np.ndarray:
-        """The printed values as float64, or as 64-bit integers where that would round them."""
         return self._numbers(self.spans[column.name].places(1))
 
     def words_of(self, column: Column) -> pa.Array:
@@ -40,7 +39,7 @@ class TextRows:
         words, choice = self.words.cast(pa.string()), np.arange(len(self.words))
         for column, values in changes.items():
             choice[self.spans[column.name].places(1)] = len(words) + np.arange(len(values))
-            words = pa.concat_arrays([words, _words_for(values)])
+            words = pa.concat_arrays([words, words_for(values)])
         ending = b"\r\n" if self.raw.endswith(b"\r\n") else self.source.newline
         return _lines([_joined(words.take(choice), np.diff(self.bounds))], ending)
 
@@ -69,17 +68,10 @@ class TextRows:
     def _numbers(self, places: np.ndarray) -> np.ndarray:
         words = self.words.take(places)
         try:
-            values = words.cast(pa.float64()).to_numpy()
+            return numbers_in(words)
         except pa.ArrowInvalid:
-            place = places[_first_unreadable(words)]
+            place = places[first_unreadable(words)]
             raise self._error(place, f"{self._quoted(place)} is not a number") from None
-        if (np.abs(values) >= LARGEST_EXACT_INTEGER).any():
-            plain = pc.replace_substring_regex(words, r"^\+|\.0*$", "")
-            for integer in (pa.int64(), pa.uint64()):
-                with suppress(pa.ArrowInvalid):
-                    return plain.cast(integer).to_numpy()
-        # "-nan" is printed back as "nan", so the two must read alike.
-        return np.where(np.isnan(values), np.nan, values)
 
     def _quoted(self, place: int) -> str:
         return quoted(self.words[place].as_py())
@@ -87,6 +79,18 @@ class TextRows:
     def _error(self, place: int, cause: str) -> FormatError:
         row = np.searchsorted(self.bounds, place, side="right") - 1
         return self.source.error(f"line {self.line_numbers[row]}: {cause}")
+
+
+def numbers_in(words: pa.Array) -> np.ndarray:
+    """As float64, or as 64-bit integers where that would round them. Raises `ArrowInvalid`."""
+    values = words.cast(pa.float64()).to_numpy()
+    if (np.abs(values) >= LARGEST_EXACT_INTEGER).any():
+        plain = pc.replace_substring_regex(words, r"^\+|\.0*$", "")
+        for integer in (pa.int64(), pa.uint64()):
+            with suppress(pa.ArrowInvalid):
+                return plain.cast(integer).to_numpy()
+    # "-nan" is printed back as "nan", so the two must read alike.
+    return np.where(np.isnan(values), np.nan, values)
 
 
 def read_rows(
@@ -111,7 +115,8 @@ def _peek_lines(source: Source) -> bytes:
     while len(data := source.peek(window)) == window:
         if end := data.rfind(source.newline) + 1:
             return bytes(data[:end])
-        window *= 2
+        if (window := 2 * window) > LONGEST_LINE:
+            raise source.error(f"a line may take at most {LONGEST_LINE >> 20} MB")
     return bytes(data)
 
 
@@ -126,7 +131,7 @@ def _split(source: Source, data: bytes, most_rows: int) -> TextRows:
     bounds = np.append(0, words_so_far[lines])
     buffers = [
         None,
-        pa.py_buffer(_offsets(word_ends - word_starts)),
+        pa.py_buffer(offsets_for(word_ends - word_starts)),
         pa.py_buffer(letters[in_word]),
     ]
     words = pa.Array.from_buffers(pa.binary(), int(bounds[-1]), buffers)
@@ -134,7 +139,7 @@ def _split(source: Source, data: bytes, most_rows: int) -> TextRows:
     return TextRows(source, raw, words, bounds, source.lines_read + lines + 1)
 
 
-def _first_unreadable(words: pa.Array) -> int:
+def first_unreadable(words: pa.Array) -> int:
     """Arrow does not say which word it failed on, so bisect."""
     low, high = 0, len(words)
     while high - low > 1:
@@ -156,16 +161,16 @@ def print_rows(
         if is_packed_colour(column) and values.dtype == np.float32:
             values = printable_colour(values)
         if column.is_list:
-            cells.append(_words_for(lengths))
+            cells.append(words_for(lengths))
         if values.ndim == 1:
-            cells.append(_words_for(values, styles.get(column.name)))
+            cells.append(words_for(values, styles.get(column.name)))
         else:
-            words = _words_for(values[in_use(lengths, values.shape[1])], styles.get(column.name))
+            words = words_for(values[in_use(lengths, values.shape[1])], styles.get(column.name))
             cells.append(_joined(words, lengths))
     return _lines(cells, ending)
 
 
-def _words_for(values: np.ndarray, style: str | None = None) -> pa.Array:
+def words_for(values: np.ndarray, style: str | None = None) -> pa.Array:
     if values.dtype.kind == "f" and style in LONG_STYLES:
         return in_style(values, style)
     if values.dtype == np.float32 and style:
@@ -177,17 +182,20 @@ def _words_for(values: np.ndarray, style: str | None = None) -> pa.Array:
 
 def _joined(words: pa.Array, lengths: np.ndarray) -> pa.Array:
     """Each row's words as one cell, which is null for an empty list."""
-    lists = pa.ListArray.from_arrays(_offsets(lengths), words, mask=pa.array(lengths == 0))
+    lists = pa.ListArray.from_arrays(offsets_for(lengths), words, mask=pa.array(lengths == 0))
     return pc.binary_join(lists, " ")
 
 
 def _lines(cells: list[pa.Array], ending: bytes) -> bytes:
-    rows = pc.binary_join_element_wise(*cells, " ", null_handling="skip")
+    return lines_of(pc.binary_join_element_wise(*cells, " ", null_handling="skip"), ending)
+
+
+def lines_of(rows: pa.Array, ending: bytes) -> bytes:
     if not len(rows):
         return b""
-    block = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), ending.decode())
+    block = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows.view(pa.binary())), ending)
     return block[0].as_buffer().to_pybytes() + ending
 
 
-def _offsets(lengths: np.ndarray) -> np.ndarray:
+def offsets_for(lengths: np.ndarray) -> np.ndarray:
     return np.append(0, np.cumsum(lengths)).astype(np.int32)

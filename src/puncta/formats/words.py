@@ -1,6 +1,6 @@
 """Whether two texts say the same, word for word, however they space and spell their numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -21,8 +21,10 @@ def words_in(file: BinaryIO) -> Iterator[pa.Array]:
         yield pa.array([unfinished], pa.binary())
 
 
-def same_words(ours: BinaryIO, theirs: BinaryIO) -> bool:
-    streams = words_in(ours), words_in(theirs)
+def same_words(
+    ours: BinaryIO, theirs: BinaryIO, split: Callable[[BinaryIO], Iterator[pa.Array]] | None = None
+) -> bool:
+    streams = [(split or words_in)(file) for file in (ours, theirs)]
     left, right = (next(stream, None) for stream in streams)
     while left is not None and right is not None:
         count = min(len(left), len(right))

@@ -11,6 +11,7 @@ from puncta.attributes.groups import (
     WHOLE_NORMAL_NAMES,
 )
 from puncta.cloud import Cloud
+from puncta.formats.content import channels_of
 
 
 def colour_of(cloud: Cloud) -> np.ndarray | None:
@@ -18,8 +19,7 @@ def colour_of(cloud: Cloud) -> np.ndarray | None:
     colour = _triple(cloud, COLOUR_NAMES, WHOLE_COLOUR_NAMES)
     packed = _scalar(cloud, PACKED_COLOUR_NAMES)
     if colour is None and packed is not None and packed.itemsize == 4:
-        # PCD keeps blue, green, red and alpha in the four bytes of a float or an integer.
-        return np.ascontiguousarray(packed).view(np.uint8).reshape(-1, 4)[:, 2::-1]
+        return np.stack(channels_of(packed)[:3], axis=1)
     return colour
 
 

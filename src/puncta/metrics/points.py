@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from puncta.cloud import Cloud, position_fields
+from puncta.cloud import Cloud
 from puncta.errors import SettingsError
 from puncta.geometry.matching import group_means
 from puncta.metrics.fields import colour_of, normals_of, reflectance_of
@@ -12,7 +12,7 @@ class Points:
     """Points at one position are merged. Integer attributes take the truncated mean, as MPEG's."""
 
     def __init__(self, cloud: Cloud, role: str) -> None:
-        if position_fields(cloud.records.dtype) is None:
+        if not cloud.has_positions:
             raise SettingsError(
                 f"the clouds have no field in common to match points by: the {role} lacks "
                 "x, y and z, and has " + ", ".join(cloud.fields)

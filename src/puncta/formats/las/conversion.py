@@ -9,7 +9,7 @@ import numpy as np
 from puncta.cloud import AXES, Frame, Layout, position_fields
 from puncta.errors import FormatError
 from puncta.formats import colour, grids
-from puncta.formats.columns import Column, Lose, stored_type, with_unique_names
+from puncta.formats.columns import Lose, stored_type, unique_names
 from puncta.formats.content import CRS_COMMENT, Content, Fields, holds
 from puncta.formats.las import copc, crs
 from puncta.formats.las.header import LASZIP, WKT_ENCODING, Head
@@ -159,8 +159,7 @@ def _extra_names(names: list[str], point_format: int, lose: Lose) -> dict[str, s
     for name in set(names) - set(short):
         lose(f"the long field name {name!r}")
     taken = [*AXES, *bits_of(point_format), *(name for name, _ in POINT_FORMATS[point_format])]
-    unique = with_unique_names([Column(name, b"", np.dtype("u1")) for name in taken + short])
-    return {name: column.name for name, column in zip(names, unique[len(taken) :], strict=True)}
+    return dict(zip(names, unique_names(short, taken), strict=True))
 
 
 def _filler(

@@ -3,13 +3,7 @@
 import json
 from typing import NamedTuple
 
-import numpy as np
-import xxhash
-
 from puncta.errors import FormatError
-
-SEAL = b"\x89PNCseal"
-SEAL_BYTES = len(SEAL) + 8
 
 
 class Notes(NamedTuple):
@@ -31,20 +25,3 @@ class Notes(NamedTuple):
             return cls(str(across), str(upward), int(tail_start), tuple(map(int, nodes)))
         except (ValueError, TypeError, OverflowError, RecursionError):
             raise FormatError("the notes on the LAS header are damaged") from None
-
-
-class Seal:
-    """A hash of the records, which leads the tail.
-
-    Headers in the wild have wrong bounds and counts, and must come back so. The seal tells a
-    writer whether it has the very points that the header came with.
-    """
-
-    def __init__(self) -> None:
-        self._hash = xxhash.xxh3_64()
-
-    def add(self, records: np.ndarray | bytes) -> None:
-        self._hash.update(np.frombuffer(records, np.uint8).data)
-
-    def pack(self) -> bytes:
-        return SEAL + self._hash.digest()

@@ -1,7 +1,7 @@
 """Opens a LAS or LAZ file. Only the header says which of the two it is."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import IO
 
@@ -9,9 +9,10 @@ from puncta.cloud import Frame, Layout
 from puncta.errors import FormatError
 from puncta.formats.las import copc, crs
 from puncta.formats.las.header import EVLR, PUBLIC, Head, Key, evlrs_in, parse_public
-from puncta.formats.las.notes import Notes, Seal
+from puncta.formats.las.notes import Notes
 from puncta.formats.las.records import bits_of, record_type
 from puncta.formats.reader import Reader
+from puncta.formats.seal import Seal
 from puncta.formats.source import Source, blocks_between
 
 LONGEST_HEAD = 1 << 24
@@ -51,7 +52,7 @@ def open_reader(source: Source) -> Reader:
     units = crs.units_of(head, described_in(head, file, evlrs_start if evlrs_start >= end else -1))
     notes = Notes(*units, end, sizes if head.find(copc.INFO) else ())
     seal = Seal()
-    records = Source(_sealed(blocks, seal), source.name)
+    records = Source(seal.watching(blocks), source.name)
     tail = chain(map(Seal.pack, [seal]), blocks_between(file, end, size))
     layout = layout_of(source.format, data, notes.pack())
     return Reader(layout, dtype, head.count, records, tail, byte_exact=not head.is_compressed)
@@ -74,12 +75,6 @@ def _check_waves(file: IO[bytes], head: Head, end: int, size: int) -> None:
             next(evlrs_in(file, start, 1, size))
         except FormatError:
             raise FormatError("cut short in the waveforms") from None
-
-
-def _sealed(blocks: Iterable[bytes], seal: Seal) -> Iterator[bytes]:
-    for block in blocks:
-        seal.add(block)
-        yield block
 
 
 def _decompressed(

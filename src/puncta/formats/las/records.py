@@ -8,7 +8,7 @@ import numpy as np
 
 from puncta.cloud import Bits
 from puncta.errors import FormatError
-from puncta.formats.columns import Column, check_field_count, with_unique_names
+from puncta.formats.columns import check_field_count, unique_names
 from puncta.formats.las.header import Head
 
 START = [("X", "<i4"), ("Y", "<i4"), ("Z", "<i4"), ("intensity", "<u2"), ("bit_fields", "u1")]
@@ -93,12 +93,6 @@ def bits_of(point_format: int) -> dict[str, Bits]:
     return MODERN_BITS if point_format >= FIRST_MODERN else LEGACY_BITS
 
 
-def holder_of(name: str, names: tuple[str, ...]) -> str:
-    """The field among `names` that holds the bits called `name`, or else `name`."""
-    bits = (LEGACY_BITS if "raw_classification" in names else MODERN_BITS).get(name)
-    return bits.field if bits and bits.field in names and name not in names else name
-
-
 def record_type(head: Head) -> np.dtype:
     extras = [(e.name, e.base, (e.repeat,) if e.repeat > 1 else ()) for e in extras_of(head)]
     return np.dtype([*POINT_FORMATS[head.point_format], *extras])
@@ -121,9 +115,8 @@ def extras_of(head: Head) -> list[Extra]:
     check_field_count(len(extras))
     # An x, y or z among them would be taken for the positions.
     taken = [*"xyz", *bits_of(head.point_format), *(name for name, _ in standard)]
-    names = [*taken, *(extra.name for extra in extras)]
-    unique = with_unique_names([Column(name, b"", np.dtype("u1")) for name in names])
-    return [e._replace(name=c.name) for e, c in zip(extras, unique[len(taken) :], strict=True)]
+    names = unique_names([extra.name for extra in extras], taken)
+    return [extra._replace(name=name) for extra, name in zip(extras, names, strict=True)]
 
 
 def _described(head: Head) -> Iterator[Extra]:

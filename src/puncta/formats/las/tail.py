@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import IO
 
 from puncta.formats.las.header import Evlr, Head, Key, evlrs_in
-from puncta.formats.las.notes import SEAL, SEAL_BYTES
+from puncta.formats.seal import MARK, SEAL_BYTES
 from puncta.formats.source import blocks_between
 
 SPATIAL_INDEX = (b"LAStools", 30)
@@ -16,7 +16,7 @@ class Tail:
         spool.writelines(blocks)
         self.file, self._end = spool, spool.tell()
         spool.seek(0)
-        self.seal = seal if (seal := spool.read(SEAL_BYTES)).startswith(SEAL) else b""
+        self.seal = seal if (seal := spool.read(SEAL_BYTES)).startswith(MARK) else b""
         self._shift = len(self.seal) - start
         self.size = self._end - len(self.seal)
         self.evlrs_start = self._find(int(head.public["evlrs_start"]))

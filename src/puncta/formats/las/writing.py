@@ -8,12 +8,13 @@ import numpy as np
 
 from puncta.cloud import Layout
 from puncta.errors import FormatError
-from puncta.formats.content import Content
+from puncta.formats.content import Content, cut
 from puncta.formats.las import copc, laszip
 from puncta.formats.las.header import COMPRESSED, LASZIP, Head
-from puncta.formats.las.notes import Notes, Seal
+from puncta.formats.las.notes import Notes
 from puncta.formats.las.records import FIRST_MODERN, bits_of, record_type
 from puncta.formats.las.tail import SPATIAL_INDEX, Tail
+from puncta.formats.seal import Seal
 from puncta.formats.source import rewritable, scratch
 
 MOST_LEGACY_POINTS = 2**32 - 1
@@ -155,7 +156,7 @@ def _write_chunks(
 ) -> list[copc.Node]:
     start, chunks, written = file.tell(), [], []
     file.write(bytes(laszip.OFFSET.size))
-    for records in _cut(runs, iter(nodes) if nodes else repeat(settings.chunk_points)):
+    for records in cut(runs, iter(nodes) if nodes else repeat(settings.chunk_points)):
         place = file.tell() - origin
         chunks.append(laszip.Chunk(len(records), file.write(laszip.compress(settings, records))))
         if nodes:
@@ -166,18 +167,3 @@ def _write_chunks(
     file.seek(table)
     file.write(laszip.packed_table(settings, chunks))
     return written
-
-
-def _cut(runs: Iterable[np.ndarray], sizes: Iterator[int]) -> Iterator[np.ndarray]:
-    """The same records in runs of `sizes`, and then any that are left."""
-    waiting, wanted = [], 0
-    for run in runs:
-        while len(run):
-            wanted = wanted or next(sizes)
-            piece, run = run[:wanted], run[wanted:]
-            waiting.append(piece.view(np.uint8))
-            if not (wanted := wanted - len(piece)):
-                yield np.concatenate(waiting).view(run.dtype)
-                waiting = []
-    if waiting:
-        yield np.concatenate(waiting).view(run.dtype)

@@ -1,0 +1,28 @@
+"""E57 (ASTM E2807): scans with poses, and images. All scans become one run of records."""
+
+from typing import BinaryIO
+
+from puncta.cloud import Layout
+from puncta.formats.columns import Lose
+from puncta.formats.content import Content
+from puncta.formats.e57.contents import Contents
+from puncta.formats.e57.conversion import as_one_scan, export
+from puncta.formats.e57.reading import layout_of, open_reader
+from puncta.formats.e57.writing import write_under
+
+__all__ = ["export", "is_organised", "layout_of", "open_reader", "suits", "write"]
+
+
+def is_organised(layout: Layout) -> bool:
+    return Contents(layout.head).is_organised
+
+
+def suits(layout: Layout, count: int) -> bool:
+    return not count or bool(Contents(layout.head).scans)
+
+
+def write(file: BinaryIO, layout: Layout | None, content: Content, lose: Lose) -> None:
+    if layout and content.fits_in((contents := Contents(layout.head)).dtype):
+        write_under(file, contents, content)
+    else:
+        write_under(file, *as_one_scan(export(layout, content, lose) if layout else content, lose))
