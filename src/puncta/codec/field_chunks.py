@@ -11,8 +11,7 @@ from puncta.nn.models import Models
 from puncta.stream import zstd
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
-from puncta.values.fields import FieldPayload, decode_fields, start_encoding
-from puncta.values.slabs import Slab
+from puncta.values.fields import FieldPayload, Slab, decode_fields, start_encoding
 from puncta.workers import Workers
 
 BEST_FIELD_GAIN = 0.75  # bolder than for a whole file, since a miss here breaks no promise

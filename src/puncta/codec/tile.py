@@ -1,7 +1,7 @@
 """Codes one run of records as chunks: positions, their order, and then the other fields."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -15,12 +15,14 @@ from puncta.codec import fallback
 from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
 from puncta.codec.moving import Aim, decode_moved, move
 from puncta.codec.positions import (
+    TRIAL_RECORDS,
     Positions,
     encode_positions,
     position_columns,
     position_numbers,
 )
 from puncta.codec.records import copy_of, names_of, take
+from puncta.codec.survey_chunks import Survey, decode_survey, may_be_survey
 from puncta.geometry import voxels
 from puncta.nn.models import Models
 from puncta.stream import zstd
@@ -75,13 +77,39 @@ def code_geometry(
     return Positions([moved.chunk].copy, True), moved.records, moved.error
 
 
+def survey_of(
+    records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
+) -> Survey | None:
+    """The records as a survey, if that suits them. With a time for each, it needs no trial."""
+    if settings.aim or settings.geometry_codec not in ("auto", "scan"):
+        return None
+    survey = Survey.of(records, settings.steps) if may_be_survey(records) else None
+    if survey is None or survey.has_time or settings.geometry_codec == "scan":
+        return survey
+    sample = records[max(len(records) - TRIAL_RECORDS, 0) // 2 :][:TRIAL_RECORDS]
+    plain = TileEncoder(sample, replace(settings, lossy=None), models, workers, may_survey=False)
+    trial = Survey.of(sample, settings.steps)
+    size = bytes_in(trial.encode(settings.effort, models, workers)) if trial else np.inf
+    return survey if size < bytes_in(plain.code(None).chunks) else None
+
+
 class TileEncoder:
     """Starts on all that no quality changes, so that rate control may try several."""
 
     def __init__(
-        self, records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
+        self,
+        records: np.ndarray,
+        settings: TileSettings,
+        models: Models,
+        workers: Workers,
+        may_survey: bool = True,
     ) -> None:
-        positions, records, self.error = code_geometry(records, settings, models, workers)
+        survey = survey_of(records, settings, models, workers) if may_survey else None
+        if survey:
+            positions = Positions(lambda: survey.encode(settings.effort, models, workers, taken))
+            self.error = 0.0
+        else:
+            positions, records, self.error = code_geometry(records, settings, models, workers)
         if positions.source_rows is not None:
             records = take(records, positions.source_rows)
         elif settings.lossy:
@@ -94,6 +122,7 @@ class TileEncoder:
                 lossy.group_encoders(records, columns, options, workers) if options else []
             )
         taken = {field for encoder in self.groups for field in encoder.group.fields}
+        self.surveyed = set(attribute_order(records.dtype)) - taken if survey else set()
         self.records, self.source_rows = records, positions.source_rows
         self.models, self.workers, self.uses_octree = models, workers, positions.uses_octree
         self.position_chunks = cache(positions.chunks)
@@ -103,7 +132,8 @@ class TileEncoder:
         self.exact_chunks: list[Chunk] | None = None
 
     def start_exact(self, records: np.ndarray, left_out: Container[int]) -> FieldEncoder:
-        fields = dict.fromkeys(f for f in attribute_order(records.dtype) if f not in left_out)
+        unsurveyed = (f for f in attribute_order(records.dtype) if f not in self.surveyed)
+        fields = dict.fromkeys(field for field in unsurveyed if field not in left_out)
         columns = position_columns(records)
         slabs = Slab.cut(len(records), columns, self.uses_octree) if fields else []
         return FieldEncoder(Coder.VALUES, records, fields, slabs, self.models, self.workers)
@@ -170,6 +200,7 @@ def decode_functions(
         voxels.decode(octree.payload, order, positions, models, workers)
     is_moved = decode_moved(chunks, records, models, workers)
     decode_field_chunks(chunks, Coder.ZSTD, records, [], models, workers)
+    decode_survey(chunks, records, models, workers)
     decode_field_chunks(chunks, Coder.SCAN, records, Slab.cut(count, [], False), models, workers)
     if Coder.VALUES in single:
         slabs = Slab.cut(count, positions, bool(octree) or is_moved)

@@ -19,13 +19,15 @@ class Coder(IntEnum):
     RAHT_RLGR = 6
     LVAC = 7
     LOSSY_OCTREE = 8
+    SURVEY = 12
     LOSSY_UNIFHID = 13
     LOSSY_SCAN = 14
 
     @property
     def label(self) -> str:
         """Its name to users."""
-        return self.name.lower().removeprefix("lossy_").replace("_", "-")
+        name = "scan" if self is Coder.SURVEY else self.name.lower()
+        return name.removeprefix("lossy_").replace("_", "-")
 
 
 @dataclass(frozen=True)

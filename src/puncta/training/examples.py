@@ -106,7 +106,7 @@ class Corpus:
         return cloud.records, TileSettings(reorder=happens(rng, 0.3))
 
 
-def own_files(folder: Path, reorder: bool) -> Draw:
+def own_files(folder: Path, effort: str, reorder: bool) -> Draw:
     """Draws tiles from the point cloud files in a folder and below it."""
     sizes = {}
     for path in sorted(folder.rglob("*")):
@@ -126,6 +126,6 @@ def own_files(folder: Path, reorder: bool) -> Draw:
             runs = reader.runs(size)
             for _ in range(rng.integers(-(-reader.count // size)) + 1):
                 records = next(runs)
-        return records, TileSettings(reorder=reorder)
+        return records, TileSettings(reorder=reorder, effort=effort)
 
     return draw

@@ -28,16 +28,20 @@ def occupancy_loss(outputs: Tensor, lesson: Tensor) -> Tensor:
     return (softplus(-2 * signs * logits) * weights).sum(1)
 
 
-def value_loss(outputs: Tensor, lesson: Tensor) -> Tensor:
+def value_loss(outputs: Tensor, lesson: Tensor, form: m.Form = m.PLAIN) -> Tensor:
     def row(index: int, copies: int = 1) -> Tensor:
         return lesson[:, index, None].expand(-1, copies)
 
-    guess = (outputs[:, m.KERNEL :] * lesson[:, m.TAPS :]).sum(1, keepdim=True)
-    guess = (guess * m.KERNEL_GAIN + row(m.MEAN)).expand(-1, m.LOGISTICS - 1)
-    spreads = torch.cat([row(m.SPREAD, m.LOGISTICS - 1), row(m.TREND_SPREAD)], 1)
-    shifts = outputs[:, m.SHIFTS : m.KERNEL].clamp(-m.SHIFT_LIMIT, m.SHIFT_LIMIT)
-    centres = torch.cat([guess, row(m.TREND)], 1) + shifts * spreads
-    log_scales = outputs[:, m.LOG_SCALES : m.SHIFTS].clamp(-m.LOG_SCALE_LIMIT, m.LOG_SCALE_LIMIT)
+    guess = (outputs[:, form.kernel :] * lesson[:, form.taps :]).sum(1, keepdim=True)
+    guess = (guess * m.KERNEL_GAIN + row(m.MEAN)).expand(-1, m.ON_KERNEL)
+    spreads = torch.cat(
+        [row(m.SPREAD, m.ON_KERNEL), lesson[:, m.TREND_SPREAD : form.candidates : 2]], 1
+    )
+    shifts = outputs[:, form.shifts : form.kernel].clamp(-m.SHIFT_LIMIT, m.SHIFT_LIMIT)
+    centres = torch.cat([guess, lesson[:, m.TREND : form.candidates : 2]], 1) + shifts * spreads
+    log_scales = outputs[:, form.log_scales : form.shifts].clamp(
+        -m.LOG_SCALE_LIMIT, m.LOG_SCALE_LIMIT
+    )
     sharpness = 1 / (spreads * log_scales.exp() + m.SMALLEST_SCALE)
     distance = (row(m.TRUTH) - centres) * sharpness
     # Far out, the coder's escape costs only the logarithm of the distance.
@@ -48,6 +52,6 @@ def value_loss(outputs: Tensor, lesson: Tensor) -> Tensor:
         + logsigmoid(sharpness / 2 - distance) * inside_bottom
         + (-torch.expm1(-sharpness)).log() * inside_top * inside_bottom
     )
-    spikes = (lesson[:, m.CANDIDATES : m.TAPS] != row(m.TRUTH)) * NEVER
-    weights = outputs[:, m.LOGITS : m.LOG_SCALES].log_softmax(1)
+    spikes = (lesson[:, form.candidates : form.taps] != row(m.TRUTH)) * NEVER
+    weights = outputs[:, m.LOGITS : form.log_scales].log_softmax(1)
     return -(weights + torch.cat([logistics, spikes], 1)).logsumexp(1)

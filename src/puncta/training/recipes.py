@@ -6,18 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
+from puncta.codec.survey_chunks import may_be_survey
 from puncta.nn.models import Models
 from puncta.training.examples import Corpus, own_files
 from puncta.training.losses import occupancy_loss, value_loss
 from puncta.training.raht import FAST_SHAPES, RAHT_LOSSES, RAHT_SHAPES, Bodies
 from puncta.training.student import Loss, untrained
+from puncta.training.surveys import FAST_SURVEY_SHAPES, SURVEY_LOSSES, SURVEY_SHAPES, Surveys
 from puncta.training.trainer import Course, Draw, Nets
 
 Shape = tuple[tuple[int, ...], tuple[float, ...]]
 """A net's widths, and its `nn.net.Schedule`."""
 
 ALWAYS = 1e9
-EXACT_LOSSES = {"octree": occupancy_loss, "space": value_loss, "records": value_loss}
+EXACT_LOSSES: Mapping[str, Loss] = {
+    "octree": occupancy_loss,
+    "space": value_loss,
+    "records": value_loss,
+}
 EXACT_SHAPES: dict[str, dict[str, Shape]] = {
     "default": {
         "octree": ((192, 160, 96, 40), (0.01, 150, 8, ALWAYS, 1)),
@@ -64,16 +70,31 @@ def raht_fast(corpus: Path) -> Recipe:
     return Recipe(untrained_nets(FAST_SHAPES), RAHT_LOSSES, Bodies(corpus), course)
 
 
+def survey(corpus: Path) -> Recipe:
+    course = Course(rounds=10, clouds=32, steps=350, batch=1024, rate=5e-3)
+    return Recipe(untrained_nets(SURVEY_SHAPES), SURVEY_LOSSES, Surveys(corpus, "default"), course)
+
+
+def survey_fast(corpus: Path) -> Recipe:
+    """Apart from the others, because it looks for no neighbours in space."""
+    course = Course(rounds=8, clouds=32, steps=350, batch=1024, rate=6e-3)
+    start = untrained_nets(FAST_SURVEY_SHAPES)
+    return Recipe(start, SURVEY_LOSSES, Surveys(corpus, "fast"), course)
+
+
 def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
-    shipped = Models.for_effort(effort)
-    start = {effort: {name: shipped[name] for name in EXACT_LOSSES}}
+    shipped, draw = Models.for_effort(effort), own_files(folder, effort, reorder)
+    losses = SURVEY_LOSSES if may_be_survey(draw(np.random.default_rng(0))[0]) else EXACT_LOSSES
+    start = {effort: {name: shipped[name] for name in losses}}
     course = Course(rounds=4, clouds=12, steps=1000, batch=1024, rate=1e-3)
-    return Recipe(start, EXACT_LOSSES, own_files(folder, reorder), course)
+    return Recipe(start, losses, draw, course)
 
 
 RECIPES: dict[str, Callable[[Path], Recipe]] = {
     "exact": exact,
     "raht": raht,
     "raht-fast": raht_fast,
+    "survey": survey,
+    "survey-fast": survey_fast,
 }
 """Each makes shipped models from the training corpus."""

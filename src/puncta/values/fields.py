@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,9 +13,19 @@ from puncta.values.coder import REFERENCES
 from puncta.values.references import choose_references
 from puncta.values.scales import StoredScale, pack_scale
 from puncta.values.scaling import Scaled, scaled
-from puncta.values.slabs import Part, Plan, Slab
+from puncta.values.slabs import Part, Plan
 from puncta.values.splits import Split, choose_split
 from puncta.workers import Workers
+
+
+class Slab(Protocol):
+    """Codes the channels of some `rows`: cells to parts, or parts to cells."""
+
+    rows: np.ndarray
+
+    def code(
+        self, models: Models, plans: Sequence[Plan], given: Sequence[np.ndarray | Part]
+    ) -> list[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -39,14 +50,22 @@ def start_encoding(
     slabs: Sequence[Slab],
     models: Models,
     workers: Workers,
+    leading: Mapping[int, Scaled] | None = None,
 ) -> Callable[[], list[FieldPayload]]:
-    """Code the fields that `steps` lists, in its order. Call the result to wait for them."""
-    fields = list(steps)
-    splits = [choose_split(records, field, fields[:at]) for at, field in enumerate(fields)]
+    """Code the fields that `steps` lists, in its order. Call the result to wait for them.
+
+    Any `leading` fields go before them, scaled as given, and are nobody's reference.
+    """
+    ready = leading or {}
+    fields = [*ready, *steps]
+    splits = [
+        Split() if field in ready else choose_split(records, field, fields[:at])
+        for at, field in enumerate(fields)
+    ]
 
     def prepare(job: tuple[int, np.ndarray]) -> Column:
         field, values = job
-        found = scaled(values, steps[field])
+        found = ready.get(field) or scaled(values, steps[field])
         return Column(field, found, pack_scale(found.scale, values, found.cells))
 
     pairs = list(zip(fields, splits, strict=True))
@@ -54,7 +73,8 @@ def start_encoding(
     columns = workers.map(prepare, jobs)
     channels = [column for column in columns if column.scaled.scale.limit > 1]
     cells = [channel.scaled.cells for channel in channels]
-    plans = list(map(Plan, [c.scaled.scale.limit for c in channels], choose_references(cells)))
+    references = choose_references(cells, skipped=len(ready))
+    plans = list(map(Plan, [channel.scaled.scale.limit for channel in channels], references))
     tasks = [workers.submit(slab.code, models, plans, cells) for slab in slabs]
 
     def payloads() -> list[FieldPayload]:

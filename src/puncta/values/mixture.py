@@ -3,7 +3,11 @@
 Values are counted from the nearest neighbour's. The logistics sit on a weighted sum of *taps*, such
 as the other neighbours' values, with the weights from the net, so a prediction scales with the
 signal. What falls outside the field's range counts for its end values.
+
+A `Form` gives a mixture more parts. The names that take no form use the plain one.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,18 +30,40 @@ from puncta.nn.memory import get, get_lane, put
 from puncta.nn.net import Net
 from puncta.stream.range_coder import TOTAL, RangeCoder, code_span, peek
 
-LOGISTICS, SPIKES = 3, 7
-PARTS = LOGISTICS + SPIKES
+ON_KERNEL = 2  # logistics that follow the kernel; each other one follows a trend of its own
+LOGITS, WEIGHTS = 0, 0
+# The first rows of a lesson: all that the loss needs beside the net's outputs.
+TRUTH, AT_BOTTOM, AT_TOP, SPREAD, MEAN, TREND, TREND_SPREAD = range(7)
 
-# Rows of the net's outputs.
-LOGITS, LOG_SCALES, SHIFTS, KERNEL = 0, PARTS, PARTS + LOGISTICS, PARTS + 2 * LOGISTICS
-# Rows of a lesson: all that the loss needs beside those outputs.
-TRUTH, AT_BOTTOM, AT_TOP, SPREAD, MEAN, TREND, TREND_SPREAD, CANDIDATES = range(8)
-TAPS = CANDIDATES + SPIKES
-# Rows of a mixture.
-WEIGHTS, CENTRES, SHARPNESS = 0, PARTS, PARTS + LOGISTICS
-GUESS = SHARPNESS + LOGISTICS
-WIDTH = GUESS + 1
+
+class Form(NamedTuple):
+    """How many parts a mixture has, and the rows where each group starts."""
+
+    logistics: int
+    spikes: int
+    parts: int
+    log_scales: int  # of the net's outputs
+    shifts: int
+    kernel: int
+    candidates: int  # of a lesson, after a trend and its spread for each trend
+    taps: int
+    centres: int  # of a mixture
+    sharpness: int
+    guess: int
+    width: int
+
+
+def form_of(trends: int, spikes: int) -> Form:
+    logistics, candidates = ON_KERNEL + trends, TREND + 2 * trends
+    parts = logistics + spikes
+    rows = parts, parts + logistics, parts + 2 * logistics
+    lesson = candidates, candidates + spikes
+    return Form(logistics, spikes, parts, *rows, *lesson, *rows, rows[-1] + 1)
+
+
+PLAIN = form_of(trends=1, spikes=7)
+LOGISTICS, SPIKES, PARTS, LOG_SCALES, SHIFTS, KERNEL = PLAIN[:6]
+CANDIDATES, TAPS, CENTRES, SHARPNESS, GUESS, WIDTH = PLAIN[6:]
 MIXTURE_ROWS = WIDTH + 1
 
 KERNEL_GAIN = 0.25
@@ -55,57 +81,59 @@ def most_rounds(limit: int) -> int:
 
 @inline
 def spread_of(lesson: np.ndarray, part: int) -> Floats:
-    """The last logistic follows the trend, and the others the kernel."""
-    return get(lesson, TREND_SPREAD if part == LOGISTICS - 1 else SPREAD)
+    return get(lesson, SPREAD if part < ON_KERNEL else TREND_SPREAD + 2 * (part - ON_KERNEL))
 
 
-@kernel
-def shape_mixture(net: Net, lesson: np.ndarray, mixture: np.ndarray) -> None:
+@inline
+def shape_in(form: Form, net: Net, lesson: np.ndarray, mixture: np.ndarray) -> None:
     units, out = net.units, net.output
     guess = floats(0.0)
-    for tap in range(len(lesson) - TAPS):
-        guess = fma(get(units, out + KERNEL + tap), get(lesson, TAPS + tap), guess)
+    for tap in range(len(lesson) - form.taps):
+        guess = fma(get(units, out + form.kernel + tap), get(lesson, form.taps + tap), guess)
     guess = clamp(fma(guess, KERNEL_GAIN, get(lesson, MEAN)), LARGEST_GUESS)
     top, total = get(units, out), floats(0.0)
-    for part in range(1, PARTS):
+    for part in range(1, form.parts):
         top = most(get(units, out + LOGITS + part), top)
-    for part in range(PARTS):
+    for part in range(form.parts):
         weight = exp(get(units, out + LOGITS + part) - top)
         put(mixture, WEIGHTS + part, weight)
         total += weight
     total = 1.0 / total
-    for part in range(PARTS):
+    for part in range(form.parts):
         put(mixture, WEIGHTS + part, get(mixture, WEIGHTS + part) * total)
     share, sharp = floats(0.0), floats(0.0)
-    for part in range(LOGISTICS):
+    for part in range(form.logistics):
         spread = spread_of(lesson, part)
-        scale = spread * exp(clamp(get(units, out + LOG_SCALES + part), LOG_SCALE_LIMIT))
-        anchor = get(lesson, TREND) if part == LOGISTICS - 1 else guess
-        centre = fma(clamp(get(units, out + SHIFTS + part), SHIFT_LIMIT), spread, anchor)
-        put(mixture, CENTRES + part, centre)
-        put(mixture, SHARPNESS + part, 1.0 / (scale + SMALLEST_SCALE))
+        scale = spread * exp(clamp(get(units, out + form.log_scales + part), LOG_SCALE_LIMIT))
+        anchor = guess if part < ON_KERNEL else get(lesson, TREND + 2 * (part - ON_KERNEL))
+        centre = fma(clamp(get(units, out + form.shifts + part), SHIFT_LIMIT), spread, anchor)
+        put(mixture, form.centres + part, centre)
+        put(mixture, form.sharpness + part, 1.0 / (scale + SMALLEST_SCALE))
         share += get(mixture, WEIGHTS + part)
-        sharp = fma(get(mixture, WEIGHTS + part), get(mixture, SHARPNESS + part), sharp)
-    put(mixture, GUESS, guess)
-    put(mixture, WIDTH, least(most(share / (sharp * BINS_PER_SCALE), 1.0), 2.0**55))
+        sharp = fma(get(mixture, WEIGHTS + part), get(mixture, form.sharpness + part), sharp)
+    put(mixture, form.guess, guess)
+    put(mixture, form.width, least(most(share / (sharp * BINS_PER_SCALE), 1.0), 2.0**55))
 
 
 @inline
-def mass_below(lesson: np.ndarray, mixture: np.ndarray, lane: int, edges: Floats) -> Floats:
+def mass_below(
+    form: Form, lesson: np.ndarray, mixture: np.ndarray, lane: int, edges: Floats
+) -> Floats:
     """For one point, the chance of a value under each edge. It never falls as the edge rises."""
     mass = floats(0.0)
-    for part in range(LOGISTICS):
-        distance = edges - (get_lane(mixture, CENTRES + part, lane) + np.float32(0.5))
-        below = sigmoid(distance * get_lane(mixture, SHARPNESS + part, lane))
+    for part in range(form.logistics):
+        distance = edges - (get_lane(mixture, form.centres + part, lane) + np.float32(0.5))
+        below = sigmoid(distance * get_lane(mixture, form.sharpness + part, lane))
         mass = fma(below, get_lane(mixture, WEIGHTS + part, lane), mass)
-    for spike in range(SPIKES):
-        weight = get_lane(mixture, WEIGHTS + LOGISTICS + spike, lane)
-        mass = where(edges > get_lane(lesson, CANDIDATES + spike, lane), mass + weight, mass)
+    for spike in range(form.spikes):
+        weight = get_lane(mixture, WEIGHTS + form.logistics + spike, lane)
+        mass = where(edges > get_lane(lesson, form.candidates + spike, lane), mass + weight, mass)
     return least(mass, 1.0)
 
 
 @inline
-def code_value(
+def code_in(
+    form: Form,
     coder: RangeCoder,
     lesson: np.ndarray,
     mixture: np.ndarray,
@@ -119,13 +147,13 @@ def code_value(
     The first bins lie around the guess, and the outer two reach to the ends of the span.
     """
     (low, high), (masses, counts) = span, scratch
-    step = int(get_lane(mixture, WIDTH, lane))
-    start = int(get_lane(mixture, GUESS, lane)) - step * (LANES // 2)
+    step = int(get_lane(mixture, form.width, lane))
+    start = int(get_lane(mixture, form.guess, lane)) - step * (LANES // 2)
     start = max(min(start, high - step * LANES), low)
     mass_low, mass_high = np.float32(0), np.float32(1)
     numbers = floats(lane_numbers())
     while high - low > 1:
-        mass = mass_below(lesson, mixture, lane, fma(numbers, step, start))
+        mass = mass_below(form, lesson, mixture, lane, fma(numbers, step, start))
         bins = LANES if high - start > step * (LANES - 1) else (high - start - 1) // step + 1
         mass = where(numbers > 0, least(most(mass, mass_low), mass_high), mass_low)
         mass = where(numbers < bins, mass, mass_high)
@@ -152,15 +180,15 @@ def code_value(
     return low
 
 
-@kernel
-def blame(net: Net, lesson: np.ndarray, mixture: np.ndarray) -> None:
+@inline
+def blame_in(form: Form, net: Net, lesson: np.ndarray, mixture: np.ndarray) -> None:
     """Write the gradient of the code length with respect to the net's outputs."""
     errors, out = net.errors, net.output
     truth, total = get(lesson, TRUTH), floats(0.0)
     at_bottom, at_top = get(lesson, AT_BOTTOM), get(lesson, AT_TOP)
-    for part in range(LOGISTICS):
-        sharpness = get(mixture, SHARPNESS + part)
-        distance, half = (truth - get(mixture, CENTRES + part)) * sharpness, sharpness * 0.5
+    for part in range(form.logistics):
+        sharpness = get(mixture, form.sharpness + part)
+        distance, half = (truth - get(mixture, form.centres + part)) * sharpness, sharpness * 0.5
         upper, lower = distance + half, distance - half
         under = where(at_top, 1.0, sigmoid(upper))
         over = where(at_bottom, 1.0, sigmoid(-lower))
@@ -170,30 +198,53 @@ def blame(net: Net, lesson: np.ndarray, mixture: np.ndarray) -> None:
         mass = most(under * over * narrow, 1e-25) * get(mixture, WEIGHTS + part)
         by_scale = upper * (1.0 - under) - lower * (1.0 - over) + sharpness * (1.0 / narrow - 1.0)
         put(errors, out + LOGITS + part, mass)
-        put(errors, out + LOG_SCALES + part, by_scale * (1.0 - sharpness * SMALLEST_SCALE))
-        put(errors, out + SHIFTS + part, (over - under) * sharpness)
+        put(errors, out + form.log_scales + part, by_scale * (1.0 - sharpness * SMALLEST_SCALE))
+        put(errors, out + form.shifts + part, (over - under) * sharpness)
         total += mass
-    for spike in range(SPIKES):
-        hit = truth == get(lesson, CANDIDATES + spike)
-        mass = hit * get(mixture, WEIGHTS + LOGISTICS + spike)
-        put(errors, out + LOGITS + LOGISTICS + spike, mass)
+    for spike in range(form.spikes):
+        hit = truth == get(lesson, form.candidates + spike)
+        mass = hit * get(mixture, WEIGHTS + form.logistics + spike)
+        put(errors, out + LOGITS + form.logistics + spike, mass)
         total += mass
     total, by_guess = 1.0 / total, floats(0.0)
-    for part in range(PARTS):
+    for part in range(form.parts):
         share = get(errors, out + LOGITS + part) * total
         put(errors, out + LOGITS + part, flush(get(mixture, WEIGHTS + part) - share))
-        if part < LOGISTICS:
+        if part < form.logistics:
             share = flush(share)
-            by_centre = share * get(errors, out + SHIFTS + part)
-            by_scale = share * get(errors, out + LOG_SCALES + part)
-            put(errors, out + LOG_SCALES + part, limited(by_scale))
-            put(errors, out + SHIFTS + part, limited(by_centre * spread_of(lesson, part)))
-            if part < LOGISTICS - 1:
+            by_centre = share * get(errors, out + form.shifts + part)
+            by_scale = share * get(errors, out + form.log_scales + part)
+            put(errors, out + form.log_scales + part, limited(by_scale))
+            put(errors, out + form.shifts + part, limited(by_centre * spread_of(lesson, part)))
+            if part < ON_KERNEL:
                 by_guess = fma(by_centre, KERNEL_GAIN, by_guess)
-    for tap in range(len(lesson) - TAPS):
-        put(errors, out + KERNEL + tap, limited(by_guess * get(lesson, TAPS + tap)))
+    for tap in range(len(lesson) - form.taps):
+        put(errors, out + form.kernel + tap, limited(by_guess * get(lesson, form.taps + tap)))
 
 
 @inline
 def limited(gradient: Floats) -> Floats:
     return flush(clamp(gradient, GRADIENT_LIMIT))
+
+
+@kernel
+def shape_mixture(net: Net, lesson: np.ndarray, mixture: np.ndarray) -> None:
+    shape_in(PLAIN, net, lesson, mixture)
+
+
+@inline
+def code_value(
+    coder: RangeCoder,
+    lesson: np.ndarray,
+    mixture: np.ndarray,
+    lane: int,
+    span: tuple[int, int],
+    value: int,
+    scratch: tuple[np.ndarray, np.ndarray],
+) -> int:
+    return code_in(PLAIN, coder, lesson, mixture, lane, span, value, scratch)
+
+
+@kernel
+def blame(net: Net, lesson: np.ndarray, mixture: np.ndarray) -> None:
+    blame_in(PLAIN, net, lesson, mixture)

@@ -18,12 +18,13 @@ def changes_of(cells: np.ndarray) -> np.ndarray:
     return (np.sign(steps) * np.frexp(steps)[1]).astype(np.float64)
 
 
-def choose_references(channels: Sequence[np.ndarray]) -> list[tuple[int, ...]]:
+def choose_references(channels: Sequence[np.ndarray], skipped: int) -> list[tuple[int, ...]]:
+    """The first `skipped` channels are never picked."""
     changes = [changes_of(cells) for cells in channels]
     sizes = np.array([np.square(row).sum() + 1 for row in changes])
     chosen: list[tuple[int, ...]] = []
     for number, own in enumerate(changes):
-        first = max(number - REACH, 0)
+        first = max(number - REACH, min(skipped, number))
         earlier = np.reshape(changes[first:number], (number - first, len(own)))
         # Sums of small whole numbers are exact in any order, so every machine picks the same.
         together = np.square(np.einsum("cn,n->c", earlier, own))

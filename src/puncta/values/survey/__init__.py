@@ -1,0 +1,1 @@
+"""Codes records that are in the order in which a scanner measured them."""
