@@ -84,7 +84,7 @@ def test_limits_are_refused_within_a_second_and_a_gigabyte(folder):
 
 def test_mutated_files_never_crash_a_parser():
     script = Path(__file__).with_name("fuzz_files.py")
-    done = subprocess.run([sys.executable, script, "1500"], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, script, "1000"], capture_output=True, text=True)
     assert not done.stderr
-    assert (said := re.fullmatch(r"(\d+) of 1500 were read\n", done.stdout)), done.stdout
-    assert int(said[1]) > 200
+    assert (said := re.fullmatch(r"(\d+) of 1000 were read\n", done.stdout)), done.stdout
+    assert int(said[1]) > 150

@@ -199,8 +199,8 @@ def test_las_goes_through_another_format_and_back(folder, point_format, between)
     height = laspy.ExtraBytesParams("height", "i2", scales=np.array([0.5]), offsets=np.array([1]))
     las = survey(point_format, extras=[height])
     if point_format == 10:
-        las.wavepacket_offset >>= 20
-    puncta.write(f"mid{between}", puncta.read(saved(las, "in.las")), allow_loss=point_format == 10)
+        las.wavepacket_offset >>= 32
+    puncta.write(f"mid{between}", puncta.read(saved(las, "in.las")))
     middle = puncta.read(f"mid{between}")
     assert np.array_equal(middle.positions, las.xyz)
     puncta.write("out.laz", middle)

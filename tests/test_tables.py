@@ -93,6 +93,8 @@ def test_every_dialect_gives_the_same_points(folder, name):
         (table().replace("170.5", "17O.5"), "line 3: '17O.5' in column 'z' is not a number"),
         (table(";", cell=comma).replace("170,5", "1.170,5"), "'1.170,5' in column 'z'"),
         ('x,y,z\n"1,234","2,500",7\n', "may group thousands"),
+        (table().replace("289814.64", "#DIV/0!"), "line 3: '#DIV/0!' in column 'x'"),
+        ('x,y,z,what\n1,2,3,"old\noak"\n', "line 2: a quote stays open"),
         ("Dear reader,\nthis is prose.\n", "no rows of numbers"),
         (b"\0\1\2" * 9, "not a text file"),
     ],
@@ -201,6 +203,8 @@ def test_new_tables_follow_their_formats(folder):
     assert written(cloud, "out.xyzrgb") == "1.5 2 3 1 0 0\n"
     assert written(cloud, "out.pts") == "1\n1.5 2 3 0 255 0 0\n"
     assert written(cloud, "out.ptx").endswith("0 0 0 1\n1.5 2 3 0.5 255 0 0\n")
+    bright = puncta.Cloud([[1, 2, 3]], intensity=np.uint8([51]))
+    assert written(bright, "out.ptx").endswith("1 2 3 0.2\n")
     with pytest.raises(FormatError, match=r"the field 'time'.*--allow-loss"):
         puncta.write("new.pts", puncta.Cloud([[1, 2, 3]], time=[1]))
     puncta.write("in.las", puncta.Cloud([[637012.24, 849028.31, 431.66]]))

@@ -66,6 +66,12 @@ class Content:
         weakref.finalize(start, file.close)
         return replace(self, runs=Repeatable(start))
 
+    def extent(self, *names: str) -> tuple[float, float]:
+        """Of held content: the least and the greatest finite value in these fields, or zeros."""
+        columns = (run[name][np.isfinite(run[name])] for run in self.runs for name in names)
+        ends = [float(end) for each in columns if len(each) for end in (each.min(), each.max())]
+        return min(ends, default=0.0), max(ends, default=0.0)
+
     def detached(self, comments: Iterable[bytes], lose: Lose) -> "Content":
         """The content without its file's tail, but with its comments, each made one line."""
         lines = tuple(b" ".join(comment.split()) for comment in comments)

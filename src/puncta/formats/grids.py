@@ -44,8 +44,7 @@ def frame_for(content: Content, lose: Lose) -> Frame:
 def _grid_for(
     content: Content, name: str, own: tuple[float, float], lose: Lose
 ) -> tuple[float, float]:
-    ends = [float(end) for run in content.runs for end in (run[name].min(), run[name].max())]
-    low, high = min(ends, default=0.0), max(ends, default=0.0)
+    low, high = content.extent(name)
     middle = float(np.rint(low / 2 + high / 2))
 
     def reaches(scale: float, offset: float) -> bool:

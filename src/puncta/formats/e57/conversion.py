@@ -141,10 +141,8 @@ def _limits(content: Content, names: dict[str, str], title: str, paths: list[str
     """Readers scale colour and intensity by these."""
     if not set(paths) <= names.keys():
         return ""
-    low, high = 0.0, 1.0
-    for values in (run[names[path]] for run in content.runs for path in paths):
-        if len(values := values[np.isfinite(values)]):
-            low, high = min(low, float(values.min())), max(high, float(values.max()))
+    low, high = content.extent(*(names[path] for path in paths))
+    low, high = min(low, 0.0), max(high, 1.0)
     is_float = content.dtype[names[paths[0]]].kind == "f"
     if len(paths) > 1 and (high > 1 or not is_float):
         high = max(high, 255.0 if high <= 255 else 65535.0)

@@ -33,6 +33,7 @@ from puncta.formats.source import scratch
 OF_THE_FILE_ALONE = (crs.PROJECTION, b"liblas", LASZIP[0], b"LAStools", copc.USER)
 """Users whose records say how the file is laid out, or where on earth."""
 LONGEST_NAME, LONGEST_VLR = 32, 0xFFFF
+WAVE_PLACE = "wavepacket_offset"
 OTHER_NAMES = {"scalarintensity": "intensity", "infrared": "nir", "time": "gps_time"}
 
 
@@ -56,6 +57,10 @@ def _scaled(name: str, scale: tuple, offset: tuple, run: np.ndarray) -> Fields:
     return {name: run[name] * np.array(scale) + np.array(offset)}
 
 
+def _short_wave_places(run: np.ndarray) -> Fields:
+    return {WAVE_PLACE: run[WAVE_PLACE].astype("<u4")}
+
+
 def export(layout: Layout, content: Content, lose: Lose) -> Content:
     head, content = Head.parse(layout.head), plain_fields(layout, content).held()
     with scratch() as spool:
@@ -69,6 +74,8 @@ def export(layout: Layout, content: Content, lose: Lose) -> Content:
     if not (system := crs.name_of(records)) and crs.has_keys(records):
         lose("the coordinate system")
     content = colour.narrowed(replace(content, tail=()))
+    if WAVE_PLACE in content.names and content.extent(WAVE_PLACE)[1] < 2**32:  # PLY has no uint64
+        content = content.converted([WAVE_PLACE], _short_wave_places)
     return content.detached([CRS_COMMENT + system] * bool(system), lose)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from puncta.errors import FormatError
 from puncta.formats.las.header import LASZIP, Head, parse_public
 from puncta.formats.las.records import FIRST_MODERN, POINT_FORMATS
+from puncta.formats.source import BLOCK_BYTES
 
 SETTINGS = struct.Struct("<HH4sIIqqH")
 ITEM = struct.Struct("<3H")
@@ -23,7 +24,7 @@ OFFSET = struct.Struct("<q")
 TABLE = struct.Struct("<II")
 UNCHUNKED, CHUNKED, LAYERED = 1, 2, 3
 VARIABLE, USUAL_CHUNK = 0xFFFFFFFF, 50_000
-MOST_CHUNK_BYTES = 1 << 29
+MOST_CHUNK_BYTES = 1 << 27  # in writing, where a chunk is held whole
 MOST_CHUNKS = 1 << 22
 MOST_EXTRA_BYTES = 1 << 12  # the coder keeps several kB for each
 MOST_POINTS_A_BYTE = 1 << 12  # the arithmetic coder's probabilities are too coarse for more
@@ -176,24 +177,25 @@ def _offset_at(file: IO[bytes], place: int) -> int:
     return int.from_bytes(file.read(OFFSET.size), "little", signed=True)
 
 
-def check_chunk(settings: Settings, chunk: Chunk) -> None:
+def check_chunk(chunk: Chunk) -> None:
     if chunk.points > chunk.size * MOST_POINTS_A_BYTE:
         raise FormatError(f"cut short: {chunk.size:,} bytes cannot hold {chunk.points:,} points")
-    if chunk.points * settings.record_size > MOST_CHUNK_BYTES:
-        raise FormatError(f"a LAZ chunk may hold at most {MOST_CHUNK_BYTES >> 20} MB of points")
 
 
-def decompress(settings: Settings, data: bytes, points: int) -> np.ndarray:
+def decompress(settings: Settings, data: bytes, points: int) -> Iterator[bytes]:
     damaged = "the compressed points are damaged or cut short"
     if settings.compressor == LAYERED and not _layers_fit(settings, data, points):
         raise FormatError(damaged)
-    records = np.zeros(points * settings.record_size, np.uint8)
     alone = settings.for_one_chunk(points)
     table = packed_table(alone, [Chunk(points, len(data))])
     file = io.BytesIO(OFFSET.pack(OFFSET.size + len(data)) + data + table)
     with _blamed(damaged):
-        lazrs.LasZipDecompressor(file, alone.pack()).decompress_many(records)
-    return records
+        decompressor = lazrs.LasZipDecompressor(file, alone.pack())
+        step = BLOCK_BYTES // settings.record_size + 1
+        for done in range(0, points, step):
+            records = bytearray(min(step, points - done) * settings.record_size)
+            decompressor.decompress_many(records)
+            yield bytes(records)
 
 
 def _layers_fit(settings: Settings, data: bytes, points: int) -> bool:

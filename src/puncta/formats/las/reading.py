@@ -86,13 +86,13 @@ def _decompressed(
     settings = laszip.Settings.of(head)
     chunks, first, end = laszip.read_table(file, head, size)
     for chunk in chunks:
-        laszip.check_chunk(settings, chunk)
+        laszip.check_chunk(chunk)
 
     def blocks(place: int) -> Iterator[bytes]:
         for points, length in chunks:
             if points:
                 file.seek(place)
-                yield laszip.decompress(settings, file.read(length), points).tobytes()
+                yield from laszip.decompress(settings, file.read(length), points)
             place += length
 
     return blocks(first), end, tuple(chunk.points for chunk in chunks if chunk.points)

@@ -1,6 +1,7 @@
 """Cuts lines of text into cells, a block at a time. NumPy finds them, and Arrow holds them."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import IO, NamedTuple
@@ -18,6 +19,7 @@ SPACES = " "
 """As a separator, this stands for any run of spaces and tabs."""
 NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 BLANKS = ("", "na", "n/a", "#n/a", "null", "none", "-")
+SPREADSHEET_ERROR = re.compile(rb"#(N/A|[A-Z/0]{3,12}[!?])")
 STAND_INS = {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "}
 
 
@@ -42,11 +44,19 @@ class Lines(NamedTuple):
         """How many of each line's cells are marked."""
         return np.diff(np.append(0, np.cumsum(marked))[self.bounds])
 
+    def have_open_quotes(self) -> np.ndarray:
+        is_odd = pc.bit_wise_and(pc.count_substring(self.cells, '"'), 1).cast(pa.bool_())
+        is_open = pc.and_(is_odd, pc.starts_with(self.cells, '"'))
+        return self.tally(is_open.to_numpy(zero_copy_only=False)) > 0
+
     def are_remarks(self) -> np.ndarray:
         letters = np.frombuffer(self.data + b"\n", np.uint8)
         first, second = letters[self.starts[:-1]], letters[self.starts[:-1] + 1]
-        is_slashes = (first == ord("/")) & (second == ord("/"))
-        return is_slashes | (first == ord("#")) & (second != ord("N"))  # but not #N/A
+        is_remark = (first == ord("#")) | (first == ord("/")) & (second == ord("/"))
+        if is_remark.any():
+            errors = [error.start() for error in SPREADSHEET_ERROR.finditer(self.data)]
+            is_remark &= ~np.isin(self.starts[:-1], errors)
+        return is_remark
 
 
 def whole_lines(file: IO[bytes]) -> Iterator[bytes]:

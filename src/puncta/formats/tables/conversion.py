@@ -88,11 +88,25 @@ def _as_laid_down(content: Content, others: list[str], lose: Lose) -> tuple[Cont
     if "intensity" in chosen and "intensity" not in usual:
         last = (position_fields(content.dtype) or AXES)[-1]
         content = content.converted([last], partial(_with_intensity, last, NO_INTENSITY[format]))
+    elif format == "ptx":
+        content = _with_unit_range(content.held(), usual["intensity"], lose)
     if set(COLOUR) <= set(chosen):
         content = (
             colour.as_fractions(content) if format == "xyzrgb" else colour.in_bytes(content, lose)
         )
     return content, [name if name in COLOUR else usual.get(name, name) for name in chosen]
+
+
+def _with_unit_range(content: Content, name: str, lose: Lose) -> Content:
+    """PTX has intensities from 0 to 1."""
+    low, high = content.extent(name)
+    if content.dtype[name] in (np.uint8, np.uint16):
+        low, high = 0.0, float(np.iinfo(content.dtype[name]).max)
+    elif low >= 0 and high <= 1:
+        return content
+    else:
+        lose(f"the range of {name!r}")
+    return content.converted([name], lambda run: {name: (run[name] - low) / (high - low or 1)})
 
 
 def _with_intensity(after: str, intensity: float, run: np.ndarray) -> Fields:

@@ -24,6 +24,7 @@ from puncta.formats.tables.notes import PTX_LINES, Notes, layout_of
 from puncta.formats.tables.values import NotNumbers, Values
 
 SAMPLE_BYTES = 1 << 16
+THOUSANDS = re.compile(rb"[-+]?\d{1,3}[.,' ]\d{3}")
 MOST_RESTARTS = 16
 MOST_REMARKS = 1 << 16
 
@@ -129,6 +130,9 @@ class _Table:
         if (widths > width).any():
             place = np.arange(len(is_filled)) - lines.bounds[:-1].repeat(widths)
             is_row &= lines.tally(is_filled & (place >= width))[filled] == 0
+        if b'"' in lines.data:
+            for line in filled[lines.have_open_quotes()[filled] & ~is_remark]:
+                raise self._error(line, "a quote stays open: a cell cannot hold a line break")
         if self._format == "ptx":
             self._mark_openings(is_row, widths[filled] == 1)
         before = self.count + np.cumsum(is_row)
@@ -173,8 +177,10 @@ class _Table:
             if not isinstance(found, int):
                 block.append(found)
             elif column.needs_numbers:
-                word = quoted(lines.words[places[found]].as_py())
-                raise self._error(rows[found], f"{word} in column {column.name!r} is not a number")
+                word = lines.words[places[found]].as_py()
+                cause = f"{quoted(word)} in column {column.name!r} is not a number"
+                hint = ": save it without grouped thousands" * bool(THOUSANDS.match(word))
+                raise self._error(rows[found], cause + hint)
             else:
                 unreadable.add(place)
         if unreadable:
