@@ -2,11 +2,12 @@
 
 A format is a module with four functions: `open_reader`; `write`; `suits`, which says whether a
 layout can be written again; and `export`, which frees content from a layout that cannot. It may add
-`layout_of`, `columns_of` and `is_organised`, which the functions here describe.
+`layout_of`, `columns_of`, `is_organised` and `unorganised`, which the functions here describe.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import BinaryIO, NamedTuple
@@ -15,7 +16,7 @@ import numpy as np
 
 from puncta.cloud import Cloud, Layout, frame_of, packed
 from puncta.errors import FormatError, SettingsError, blaming
-from puncta.formats import arrays, e57, kitti, las, pcd, ply, ply_references, tables
+from puncta.formats import pcd, ply_references
 from puncta.formats.content import Content
 from puncta.formats.reader import Reader
 from puncta.formats.source import (
@@ -41,6 +42,7 @@ __all__ = [
     "refers_to_points",
     "renumber",
     "suffix_of",
+    "unorganised",
     "write",
 ]
 
@@ -51,21 +53,26 @@ Columns = tuple[str, ...] | None
 
 class Format(NamedTuple):
     suffix: str
-    module: ModuleType
+    package: str
+
+    @property
+    def module(self) -> ModuleType:
+        """Loaded on first use, so that a run pays for its own formats alone."""
+        return import_module(f"{__name__}.{self.package}")
 
 
 TEXT_FORMATS = ("xyz", "xyzi", "xyzn", "xyzrgb", "pts", "ptx", "csv", "tsv", "txt", "asc")
 FORMATS = {
-    "ply": Format(".ply", ply),
-    "pcd": Format(".pcd", pcd),
-    "kitti": Format(".bin", kitti),
-    "las": Format(".las", las),
-    "copc": Format(".copc.laz", las),
-    "laz": Format(".laz", las),
-    "e57": Format(".e57", e57),
-    **{name: Format(f".{name}", tables) for name in TEXT_FORMATS},
-    "npy": Format(".npy", arrays),
-    "npz": Format(".npz", arrays),
+    "ply": Format(".ply", "ply"),
+    "pcd": Format(".pcd", "pcd"),
+    "kitti": Format(".bin", "kitti"),
+    "las": Format(".las", "las"),
+    "copc": Format(".copc.laz", "las"),
+    "laz": Format(".laz", "las"),
+    "e57": Format(".e57", "e57"),
+    **{name: Format(f".{name}", "tables") for name in TEXT_FORMATS},
+    "npy": Format(".npy", "arrays"),
+    "npz": Format(".npz", "arrays"),
 }
 READ_AS = {"copc": "laz"}
 """The name promises COPC when writing. When reading, the content tells."""
@@ -168,8 +175,8 @@ def write(
 
 
 def _carries_over(layout: Layout, format: str) -> bool:
-    modules = {_known(name).module for name in (layout.format, format)}
-    return layout.format == format or modules == {las}
+    packages = {_known(name).package for name in (layout.format, format)}
+    return layout.format == format or packages == {"las"}
 
 
 def _counted(runs: Iterable[np.ndarray], dtype: np.dtype, count: int) -> Iterator[np.ndarray]:
@@ -194,6 +201,11 @@ def order_is_fixed(layout: Layout | None) -> bool:
         case Layout(format) if hasattr(module := _known(format).module, "is_organised"):
             return module.is_organised(layout)
     return False
+
+
+def unorganised(layout: Layout) -> Layout:
+    """For a format that has `is_organised`: the layout without what ties the points' order."""
+    return _known(layout.format).module.unorganised(layout)
 
 
 def refers_to_points(layout: Layout | None) -> bool:

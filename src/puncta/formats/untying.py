@@ -1,7 +1,7 @@
 """Frees a layout from its points' number and order, for a cloud whose points are to be replaced."""
 
+from puncta import formats
 from puncta.cloud import Layout
-from puncta.formats import arrays, e57, tables
 from puncta.formats.pcd_header import header_of
 from puncta.formats.ply_header import split_head
 from puncta.formats.ply_references import grid_of, order_is_fixed, refers_to_points
@@ -16,12 +16,8 @@ def untied(layout: Layout | None) -> tuple[Layout | None, str]:
         head, lost = pcd.rewritten(pcd.columns, 0), f"organised shape, {grid[0]} by {grid[1]}"
     elif layout and layout.format == "ply" and _is_tied(layout.head):
         head, lost = _untied_ply(layout.head)
-    elif layout and tables.is_organised(layout):
-        return tables.unorganised(layout), "organised shape"
-    elif layout and layout.format in ("npy", "npz") and arrays.is_organised(layout):
-        return arrays.unorganised(layout), "organised shape, or arrays such as faces"
-    elif layout and layout.format == "e57" and e57.is_organised(layout):
-        return layout, "organised shape"  # the images are in the tail, and the writer copes
+    elif layout and formats.order_is_fixed(layout):
+        return formats.unorganised(layout), "organised shape, or what names points by their index"
     else:
         return layout, ""
     return Layout(layout.format, head, layout.notes), lost

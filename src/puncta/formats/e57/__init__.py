@@ -17,6 +17,11 @@ def is_organised(layout: Layout) -> bool:
     return Contents(layout.head).is_organised
 
 
+def unorganised(layout: Layout) -> Layout:
+    """The same, so that the images in the tail stay. The writer drops groups that are untrue."""
+    return layout
+
+
 def suits(layout: Layout, count: int) -> bool:
     return not count or bool(Contents(layout.head).scans)
 
