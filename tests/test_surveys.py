@@ -122,7 +122,7 @@ def test_return_numbers_stand_in_for_a_missing_time(workers):
 
 
 def test_without_a_time_a_trial_decides(workers):
-    records = puncta.Cloud.from_records(flight()[["x", "y", "z", "bit_fields"]]).records
+    records = puncta.Cloud.from_records(flight()[["x", "y", "z", "intensity"]]).records
     voxels = clouds.ball(20).positions
     for cloud, wins in (
         (records, True),

@@ -77,6 +77,11 @@ class Survey:
     def has_time(self) -> bool:
         return len(self.leading) > 3
 
+    def is_clear(self) -> bool:
+        """Whether it needs no trial."""
+        lines = runs_in_lines(position_columns(self.records))
+        return self.has_time or (lines and pulse_starts(self.records[:1]) is not None)
+
     def encode(
         self, effort: str, models: Models, workers: Workers, left_out: Container[int] = ()
     ) -> list[Chunk]:

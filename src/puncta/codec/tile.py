@@ -80,11 +80,11 @@ def code_geometry(
 def survey_of(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> Survey | None:
-    """The records as a survey, if that suits them. With a time for each, it needs no trial."""
+    """The records as a survey, if that suits them."""
     if settings.aim or settings.geometry_codec not in ("auto", "scan"):
         return None
     survey = Survey.of(records, settings.steps) if may_be_survey(records) else None
-    if survey is None or survey.has_time or settings.geometry_codec == "scan":
+    if survey is None or settings.geometry_codec == "scan" or survey.is_clear():
         return survey
     sample = records[max(len(records) - TRIAL_RECORDS, 0) // 2 :][:TRIAL_RECORDS]
     plain = TileEncoder(sample, replace(settings, lossy=None), models, workers, may_survey=False)

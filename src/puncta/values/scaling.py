@@ -82,7 +82,11 @@ def scaled(column: np.ndarray, step: float | None = None) -> Scaled:
     entries = in_order[np.append(True, in_order[1:] != in_order[:-1])]
     if len(entries) > most:
         return even
-    cells = narrowest(np.searchsorted(entries, numbers), len(entries))
+    if numbers.itemsize <= 2:  # looking up is many times quicker than searching
+        ranks = np.searchsorted(entries, np.arange(int(entries[-1]) + 1))
+        cells = narrowest(ranks, len(entries))[numbers]
+    else:
+        cells = narrowest(np.searchsorted(entries, numbers), len(entries))
     table = Scaled(Table(column.dtype, len(entries), entries), cells)
     if len(entries) * USES_PER_ENTRY <= len(column):
         return table
