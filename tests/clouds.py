@@ -3,6 +3,7 @@
 import numpy as np
 
 from puncta import Cloud
+from puncta.training.sensors import random_sensor, simulated_sweep
 
 
 def ball(radius=40):
@@ -38,3 +39,12 @@ def oriented(count=4000):
     time = 1.6e9 + np.arange(count) / 1024
     label = (normals[:, 0] > 0).astype("i2") * 700 - 3
     return Cloud((3 * normals).astype("f4"), nx=nx, ny=ny, nz=nz, time=time, label=label)
+
+
+def sweep(by_ring):
+    """A small one from a moving sensor, with a few records that hold no return."""
+    rng = np.random.default_rng(2)
+    sensor = random_sensor(rng, 16, columns=200, by_ring=by_ring, compensated=by_ring)
+    records = simulated_sweep(rng, sensor, extras=("ring", "time"))
+    records["x"][::300] = np.nan
+    return Cloud.from_records(records)

@@ -15,13 +15,14 @@ from puncta.errors import SettingsError
 from puncta.geometry import rounding
 from puncta.geometry.lossy import LARGEST_WHOLE, WIDEST, Bounds, Candidate, Points
 from puncta.geometry.matching import Pairing
+from puncta.geometry.scan import lossy as scan
 from puncta.geometry.spacing import Spacing
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
 from puncta.workers import Workers
 
-LEARNED: dict[Coder, Candidate] = {}
+LEARNED: dict[Coder, Candidate] = {Coder.LOSSY_SCAN: Candidate(scan.encode, scan.decode)}
 """In the order in which they are asked."""
 ROUNDING = Candidate(rounding.encode, rounding.decode)
 

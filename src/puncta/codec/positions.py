@@ -1,4 +1,4 @@
-"""Chooses how a tile's positions are coded: as an octree and an order, or record by record."""
+"""Chooses how a tile's positions are coded: as an octree, as a sweep, or record by record."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +9,10 @@ import numpy as np
 from puncta.cloud import field_of, position_fields
 from puncta.codec.field_chunks import FieldEncoder
 from puncta.codec.records import names_of
+from puncta.codec.sweeps import ring_labels
 from puncta.geometry import order
+from puncta.geometry.scan import exact
+from puncta.geometry.scan.analysis import Analysis
 from puncta.geometry.voxels import Voxels, start_encoding
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
@@ -28,6 +31,7 @@ class Positions(NamedTuple):
     chunks: Callable[[], list[Chunk]]
     uses_octree: bool = False
     source_rows: np.ndarray | None = None
+    sweep: Callable[[], exact.Sweep] | None = None
 
 
 def position_numbers(dtype: np.dtype) -> tuple[int, ...]:
@@ -39,20 +43,44 @@ def position_columns(records: np.ndarray) -> list[np.ndarray]:
 
 
 def encode_positions(
-    records: np.ndarray, reorder: bool, steps: Steps | None, models: Models, workers: Workers
+    records: np.ndarray,
+    reorder: bool,
+    steps: Steps | None,
+    models: Models,
+    workers: Workers,
+    codec: str = "auto",
 ) -> Positions:
     if not position_numbers(records.dtype):
         return Positions(list)
     steps = steps or (None, None, None)
+    rival = partial(without_rings, records, reorder, steps, models, workers, codec)
+    if codec not in ("auto", "scan"):
+        return rival()
+    analysis = Analysis.of(position_columns(records), steps, ring_labels(records), workers)
+    if analysis is None:
+        return rival()
+    sweep, payload = exact.start_encoding(analysis, models, workers)
+    chunk = partial(Chunk, Coder.SWEEP, position_numbers(records.dtype), ())
+    positions = Positions(lambda: [chunk(payload())], sweep=sweep)
+    return (
+        positions if analysis.is_clear() else min(map(finished, (positions, rival())), key=size_of)
+    )
 
+
+def without_rings(
+    records: np.ndarray, reorder: bool, steps: Steps, models: Models, workers: Workers, codec: str
+) -> Positions:
     def on_grid(part: np.ndarray) -> tuple[Voxels, order.Rule | None]:
         voxels = Voxels.of(position_columns(part), steps, workers)
         return voxels, None if reorder else order.nearest_rule(*voxels.grid())
 
+    scan = partial(as_scan, records, steps, models, workers)
+    if codec == "scan":
+        return scan()
     voxels, rule = on_grid(records)
     octree = partial(as_octree, records, voxels, rule, models, workers)
-    scan = partial(as_scan, records, steps, models, workers)
-    if not any(voxels.shifts) and (rule.is_exact if rule else voxels.is_dense()):
+    is_plain = not any(voxels.shifts) and (rule.is_exact if rule else voxels.is_dense())
+    if is_plain or codec != "auto":
         return octree()
     if len(records) <= 2 * TRIAL_RECORDS:
         return min(map(finished, (octree(), scan())), key=size_of)

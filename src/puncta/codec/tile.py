@@ -1,6 +1,6 @@
 """Codes one run of records as chunks: positions, their order, and then the other fields."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -23,6 +23,7 @@ from puncta.codec.positions import (
 )
 from puncta.codec.records import copy_of, names_of, take
 from puncta.codec.survey_chunks import Survey, decode_survey, may_be_survey
+from puncta.codec.sweeps import decode_sweep, start_readings
 from puncta.geometry import voxels
 from puncta.nn.models import Models
 from puncta.stream import zstd
@@ -64,7 +65,9 @@ class CodedTile:
 def exact_positions(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> Positions:
-    return encode_positions(records, settings.reorder, settings.steps, models, workers)
+    return encode_positions(
+        records, settings.reorder, settings.steps, models, workers, settings.geometry_codec
+    )
 
 
 def code_geometry(
@@ -125,18 +128,25 @@ class TileEncoder:
         self.surveyed = set(attribute_order(records.dtype)) - taken if survey else set()
         self.records, self.source_rows = records, positions.source_rows
         self.models, self.workers, self.uses_octree = models, workers, positions.uses_octree
-        self.position_chunks = cache(positions.chunks)
-        self.field_chunks = cache(self.start_exact(records, taken).chunks)
+        self.position_chunks, self.sweep = cache(positions.chunks), positions.sweep
+        self.field_chunks = cache(self.start_exact(records, taken))
         is_free = options is not None and options.may_be_exact
         self.original = copy_of(records) if is_free else None
         self.exact_chunks: list[Chunk] | None = None
 
-    def start_exact(self, records: np.ndarray, left_out: Container[int]) -> FieldEncoder:
+    def start_exact(
+        self, records: np.ndarray, left_out: Container[int]
+    ) -> Callable[[int], list[Chunk]]:
+        """The result waits for the chunks, given how many precede them."""
         unsurveyed = (f for f in attribute_order(records.dtype) if f not in self.surveyed)
-        fields = dict.fromkeys(field for field in unsurveyed if field not in left_out)
+        wanted = [field for field in unsurveyed if field not in left_out]
+        models, workers = self.models, self.workers
+        rings = start_readings(self.sweep(), records, wanted, models, workers) if self.sweep else {}
+        fields = dict.fromkeys(field for field in wanted if field not in rings)
         columns = position_columns(records)
         slabs = Slab.cut(len(records), columns, self.uses_octree) if fields else []
-        return FieldEncoder(Coder.VALUES, records, fields, slabs, self.models, self.workers)
+        encoder = FieldEncoder(Coder.VALUES, records, fields, slabs, models, workers)
+        return lambda before: encoder.chunks(before) + [wait() for wait in rings.values()]
 
     def fixed_bytes(self) -> int:
         """Of all but the lossy fields."""
@@ -154,7 +164,7 @@ class TileEncoder:
         exact, approximate = self.field_chunks(len(first)), [wait(len(first)) for wait in started]
         if self.original is not None and exact_may_win(self.original, approximate):
             if self.exact_chunks is None:
-                self.exact_chunks = self.start_exact(self.original, ()).chunks(len(first))
+                self.exact_chunks = self.start_exact(self.original, ())(len(first))
             if bytes_in(self.exact_chunks) <= bytes_in(exact + approximate):
                 chunks = first + self.exact_chunks
                 return CodedTile(chunks, self.original, self.source_rows, self.error)
@@ -198,6 +208,7 @@ def decode_functions(
             raise damaged("an octree names fields that are not the positions")
         order = single[Coder.ORDER].payload if Coder.ORDER in single else None
         voxels.decode(octree.payload, order, positions, models, workers)
+    decode_sweep(chunks, records, numbers, models, workers)
     is_moved = decode_moved(chunks, records, models, workers)
     decode_field_chunks(chunks, Coder.ZSTD, records, [], models, workers)
     decode_survey(chunks, records, models, workers)

@@ -92,7 +92,8 @@ class Models:
 
     @classmethod
     def for_effort(cls, effort: str, own: Model | None = None, *, lossy: bool = False) -> Self:
-        names = ["default" if effort == "best" else effort, *[f"raht-{effort}"] * lossy]
+        exact = "default" if effort == "best" else effort
+        names = [exact, f"sweep-{exact}", *[f"raht-{effort}"] * lossy]
         names.append(f"survey-{effort}")
         chosen = [model for name, model in shipped_models().items() if name in names]
         if own and not any(name in model.nets for model in chosen for name in own.nets):

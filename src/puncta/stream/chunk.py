@@ -19,6 +19,8 @@ class Coder(IntEnum):
     RAHT_RLGR = 6
     LVAC = 7
     LOSSY_OCTREE = 8
+    SWEEP = 10
+    RINGS = 11
     SURVEY = 12
     LOSSY_UNIFHID = 13
     LOSSY_SCAN = 14
@@ -26,7 +28,7 @@ class Coder(IntEnum):
     @property
     def label(self) -> str:
         """Its name to users."""
-        name = "scan" if self is Coder.SURVEY else self.name.lower()
+        name = "scan" if self in (Coder.SWEEP, Coder.SURVEY) else self.name.lower()
         return name.removeprefix("lossy_").replace("_", "-")
 
 

@@ -13,6 +13,7 @@ from puncta.training.losses import occupancy_loss, value_loss
 from puncta.training.raht import FAST_SHAPES, RAHT_LOSSES, RAHT_SHAPES, Bodies
 from puncta.training.student import Loss, untrained
 from puncta.training.surveys import FAST_SURVEY_SHAPES, SURVEY_LOSSES, SURVEY_SHAPES, Surveys
+from puncta.training.sweeps import SWEEP_LOSSES, SWEEP_SHAPES, Sweeps
 from puncta.training.trainer import Course, Draw, Nets
 
 Shape = tuple[tuple[int, ...], tuple[float, ...]]
@@ -82,6 +83,11 @@ def survey_fast(corpus: Path) -> Recipe:
     return Recipe(start, SURVEY_LOSSES, Surveys(corpus, "fast"), course)
 
 
+def sweeps(corpus: Path) -> Recipe:
+    course = Course(rounds=6, clouds=40, steps=1000, batch=2048, rate=6e-3)
+    return Recipe(untrained_nets(SWEEP_SHAPES), SWEEP_LOSSES, Sweeps(corpus), course)
+
+
 def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
     shipped, draw = Models.for_effort(effort), own_files(folder, effort, reorder)
     losses = SURVEY_LOSSES if may_be_survey(draw(np.random.default_rng(0))[0]) else EXACT_LOSSES
@@ -96,5 +102,6 @@ RECIPES: dict[str, Callable[[Path], Recipe]] = {
     "raht-fast": raht_fast,
     "survey": survey,
     "survey-fast": survey_fast,
+    "sweeps": sweeps,
 }
 """Each makes shipped models from the training corpus."""

@@ -1,0 +1,1 @@
+"""The coders of a spinning sensor's sweep: see docs/lidar.md."""

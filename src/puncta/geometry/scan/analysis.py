@@ -1,0 +1,75 @@
+"""Decides whether some records are a sweep, and finds all that coding one needs. Encoder only."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from puncta.geometry.scan.axes import Axis, axis_of
+from puncta.geometry.scan.calibration import Calibration, calibrate
+from puncta.geometry.scan.groups import typical
+from puncta.geometry.scan.rings import FEWEST_POINTS, find_rings, storage_of
+from puncta.geometry.scan.sensor import LARGEST, SMALLEST
+from puncta.values.bits import spread_sample
+from puncta.values.scales import is_denormal
+from puncta.workers import Workers
+
+NEAREST, FARTHEST = 2e-3, 300.0  # as shares of the usual range
+CLEAR_SHARE = 0.15  # of the gap between a ring's points
+
+
+class Analysis(NamedTuple):
+    """A sweep that is ready to be coded. `kept` are the records that the sensor explains."""
+
+    columns: Sequence[np.ndarray]
+    kept: np.ndarray
+    positions: np.ndarray
+    axes: list[tuple[Axis, bytes, np.ndarray]]
+    calibration: Calibration
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(
+        cls,
+        columns: Sequence[np.ndarray],
+        steps: Sequence[float | None],
+        labels: np.ndarray | None,
+        workers: Workers,
+    ) -> Self | None:
+        """None unless the records are a spinning sensor's, in its order."""
+        if not (storage := storage_of(columns, labels is not None)):
+            return None
+        positions = np.stack(columns, dtype=np.float64)
+        kept = are_returns(positions)
+        for column in columns:
+            if column.dtype.kind == "f":
+                kept &= ~is_denormal(column)
+        if np.count_nonzero(kept) < FEWEST_POINTS:
+            return None
+        rows = slice(None) if kept.all() else kept
+        positions = np.ascontiguousarray(positions[:, rows])
+        found = workers.map(lambda at: axis_of(columns[at][rows], steps[at]), range(3))
+        axes = [axis for axis in found if axis]
+        if len(axes) < 3:
+            return None
+        grid = max(axis.step for axis, _, _ in axes)
+        for own in [None] if labels is None or storage[0] else [labels[rows], None]:
+            rings = find_rings(positions, storage, grid, own)
+            if calibration := rings and calibrate(positions, rings, grid):
+                return cls(columns, kept, positions, axes, calibration)
+        return None
+
+    def is_clear(self) -> bool:
+        """Whether the sensor explains the points so closely that no other coder need be tried."""
+        calibration, grid = self.calibration, max(axis.step for axis, _, _ in self.axes)
+        gap = calibration.column_step * typical(calibration.ranges)
+        return max(grid, 4 * typical(calibration.misses)) < CLEAR_SHARE * gap
+
+
+def are_returns(positions: np.ndarray) -> np.ndarray:
+    """Not NaN or the origin, which stand for a missing return."""
+    spans = np.sqrt(positions[0] ** 2 + positions[1] ** 2)
+    sample = spread_sample(spans)
+    size = typical(sample[(sample > SMALLEST) & (sample < LARGEST)])
+    kept = (spans > NEAREST * size) & (spans < FARTHEST * size)
+    return kept & (np.abs(positions[2]) < FARTHEST * size)

@@ -1,0 +1,199 @@
+"""Codes one integer for each point of some rings."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from puncta.geometry.scan.features import (
+    GUIDE,
+    HERE,
+    HINT,
+    INPUTS,
+    LESSON_ROWS,
+    MARGIN,
+    MEMORIES,
+    MEMORY,
+    MISS,
+    OUTPUTS,
+    PICK_ROWS,
+    QUICK_LEVEL,
+    RING,
+    SLOW_LEVEL,
+    VALUE,
+    WORK_ROWS,
+    Batch,
+    Channel,
+    describe,
+    remember,
+)
+from puncta.geometry.scan.front import Front, Layout, advance, pick_points
+from puncta.geometry.scan.sensor import MAX_TICK
+from puncta.jit import inline, kernel
+from puncta.nn.adapt import is_learning, learn
+from puncta.nn.functions import rough_log2
+from puncta.nn.lanes import (
+    LANES,
+    aligned,
+    floats,
+    floor,
+    lane_numbers,
+    least_of,
+    lowest_bit,
+    mask_of,
+    where,
+)
+from puncta.nn.memory import get, get_lane, put, put_lane
+from puncta.nn.models import Models
+from puncta.nn.net import Net, new_net, predict
+from puncta.nn.samples import Samples, keep, samples_for
+from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder, with_room
+from puncta.stream.wire import Cursor, damaged, signed, varint
+from puncta.values.mixture import (
+    AT_BOTTOM,
+    AT_TOP,
+    GUESS,
+    MIXTURE_ROWS,
+    PLAIN,
+    TRUTH,
+    blame,
+    code_value,
+    mass_below,
+    most_rounds,
+    shape_mixture,
+)
+
+MISS_STEP = 2.0**-6  # misses are rounded to this, to stay clear of denormals
+FIRST_LEVEL = 1.0
+
+
+class Task(NamedTuple):
+    """What to code. Arrays by point have MARGIN entries before the first."""
+
+    front: Front
+    values: np.ndarray
+    leftovers: np.ndarray  # what rounding took off each value, if the encoder may round otherwise
+    price: float  # of a bit, in squared error
+    low: int
+    high: int
+
+
+class Workspace(NamedTuple):
+    batch: Batch
+    mixture: np.ndarray
+    masses: np.ndarray
+    counts: np.ndarray
+
+
+@inline
+def best_rounding(task: Task, space: Workspace, lane: int, point: int, change: int) -> int:
+    """Of the values next to the nearest, the one with the least error and bits together."""
+    shifts = floats(lane_numbers()) - 1.0
+    edges = shifts + change
+    lesson, mixture = space.batch.lesson, space.mixture
+    chances = mass_below(PLAIN, lesson, mixture, lane, edges + 1.0)
+    chances -= mass_below(PLAIN, lesson, mixture, lane, edges)
+    errors, value = shifts - task.leftovers[point], task.values[point]
+    costs = errors * errors - rough_log2(abs(chances) + 1e-5) * task.price
+    costs = where((shifts + value >= task.low) * (shifts + value < task.high), costs, 1e9)
+    return change + lowest_bit(mask_of(costs == least_of(costs))) - 1
+
+
+@kernel
+def code_points(
+    coder: RangeCoder, net: Net, task: Task, channel: Channel, space: Workspace, samples: Samples
+) -> None:
+    """Decoding fills `task.values`, and encoding reads it."""
+    (picks, work, lesson), mixture, table = space.batch, space.mixture, channel.table
+    count, ring = pick_points(task.front, channel, space.batch, 0)
+    while count:
+        describe(channel, space.batch, net.units)
+        predict(net)
+        shape_mixture(net, lesson, mixture)
+        for lane in range(LANES):
+            point, base = get_lane(picks, HERE, lane), int(get_lane(work, VALUE, lane))
+            change = task.values[point] - base
+            if lane < count:
+                if len(task.leftovers):
+                    change = best_rounding(task, space, lane, point, change)
+                span, scratch = (task.low - base, task.high - base), (space.masses, space.counts)
+                change = code_value(coder, lesson, mixture, lane, span, change, scratch)
+                task.values[point] = base + change
+            put_lane(lesson, TRUTH, lane, change)
+            put_lane(lesson, AT_BOTTOM, lane, base + change == task.low)
+            put_lane(lesson, AT_TOP, lane, base + change == task.high - 1)
+        misses = get(lesson, TRUTH) - get(mixture, GUESS)
+        misses = floor(where(abs(misses) < 4 * MAX_TICK, misses, 0.0) * (1 / MISS_STEP)) * MISS_STEP
+        remember(channel, work, get(lesson, TRUTH), misses)
+        put(space.masses, 0, misses)
+        for lane in range(count):
+            point, own = get_lane(picks, HERE, lane), get_lane(picks, RING, lane)
+            table[point, VALUE], table[point, MISS] = task.values[point], space.masses[lane]
+            for memory in range(MEMORIES):
+                channel.memories[memory >> 2, own, memory & 3] = get_lane(
+                    work, MEMORY + memory, lane
+                )
+            advance(task.front, channel, own, task.values[point])
+        keep(samples, net, lesson)
+        if is_learning(net):
+            blame(net, lesson, mixture)
+            learn(net)
+        count, ring = pick_points(task.front, channel, space.batch, ring)
+
+
+def code_channel(
+    name: str,
+    models: Models,
+    layout: Layout,
+    guides: tuple[np.ndarray, np.ndarray] | None,
+    given: np.ndarray | bytes,
+    price: float = 0.0,
+) -> tuple[bytes, np.ndarray]:
+    """From values or a payload, give both. With no `guides`, the values are the azimuth's steps.
+
+    At a `price`, the values are not yet whole, and are rounded for the fewest bits at their error.
+    """
+    count, rings = int(layout.starts[-1]), len(layout.strides)
+    values, leftovers = np.zeros(count + 2 * MARGIN, np.int32), np.empty(0, np.float32)
+    own = slice(MARGIN, -MARGIN)
+    if isinstance(given, bytes):
+        cursor = Cursor.over(given, "a sweep's channel")
+        low = cursor.signed(2 * MAX_TICK)
+        span, usual = cursor.varint(2 * MAX_TICK), cursor.varint(2 * MAX_TICK)
+        if usual > span:
+            raise damaged("a sweep's usual value is out of range")
+        coder, head = new_decoder(cursor.take(cursor.remaining)), b""
+    else:
+        values[own] = np.rint(given) if price else given
+        if price:
+            leftovers = np.pad(given - values[own], MARGIN).astype(np.float32)
+        low = int(values[own].min())
+        span, (kinds, uses) = (
+            int(values[own].max()) - low,
+            np.unique(values[own][::17], return_counts=True),
+        )
+        usual = int(kinds[uses.argmax()]) - low
+        coder = with_room(new_encoder(), count * most_rounds(span + 1))
+        head = signed(low) + varint(span) + varint(usual)
+    if not span:
+        return head, np.full(count, low, np.int32)
+
+    table, memories = aligned((len(values), 4)), aligned((2, rings, 4))
+    table[:, VALUE], memories[0, :, QUICK_LEVEL : SLOW_LEVEL + 1] = low + usual, FIRST_LEVEL
+    if guides:
+        table[own, GUIDE], table[own, HINT] = guides
+    channel = Channel(table, memories, float(low + usual), layout.column, guides is None)
+    task = Task(Front.at_start(layout), values, leftovers, price, low, low + span + 1)
+    batch = Batch(
+        aligned((PICK_ROWS, LANES), np.int32),
+        aligned((WORK_ROWS, LANES)),
+        aligned((LESSON_ROWS, LANES)),
+    )
+    space = Workspace(
+        batch, aligned((MIXTURE_ROWS, LANES)), aligned(LANES), aligned(LANES, np.int32)
+    )
+    net = new_net(models[name], INPUTS, (OUTPUTS,))
+    samples = samples_for(
+        models, name, net.widths[0] + LESSON_ROWS, count // min(rings, LANES) * 9 // 8
+    )
+    code_points(coder, net, task, channel, space, samples)
+    return given if isinstance(given, bytes) else head + finish(coder), values[own]

@@ -1,0 +1,156 @@
+"""Lossy geometry of a sweep: the same sensor and ticks as the exact coder's, with coarser steps.
+
+All three of a point's errors are then bought with one number's bits, or with none.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from puncta.geometry import rounding
+from puncta.geometry.lossy import Bounds, Points
+from puncta.geometry.scan.analysis import are_returns
+from puncta.geometry.scan.calibration import Calibration, calibrate, whole
+from puncta.geometry.scan.groups import Groups, typical, wrapped
+from puncta.geometry.scan.rings import FEWEST_POINTS, find_rings, storage_of
+from puncta.geometry.scan.sensor import AZIMUTH, MAX_TICK, STRIDE, TURN
+from puncta.geometry.scan.slab import Head, Slab
+from puncta.geometry.scan.smoothing import TERMS, fit_smoothing, smoothed
+from puncta.nn.models import Models
+from puncta.stream.wire import Cursor, blob
+from puncta.workers import Workers
+
+COLUMNS = 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64  # that may become one
+STRAY_MISS, MOST_STRAYS = 4.0, 0.25  # in target errors, and as a share of the points
+ACROSS_SHARE = 0.8  # of the target error, what merging columns may take
+STEP_GAIN, LEAST_SHARE = 1.0, 0.3
+BIT_PRICE = 0.05  # in squared range steps
+APART = 1.0  # range steps between two returns that stay two in one column
+UNITS_PER_ERROR = 4
+
+
+class Cells(NamedTuple):
+    """The points that will be coded. `ranges` are in steps, but not yet whole."""
+
+    head: Head
+    ticks: np.ndarray
+    ranges: np.ndarray
+
+
+@np.errstate(all="ignore")
+def encode(
+    points: Points, error: float, effort: str, models: Models, workers: Workers
+) -> tuple[bytes, np.ndarray] | None:
+    if not (storage := storage_of(list(points.positions), False)):
+        return None
+    rows = np.flatnonzero(are_returns(points.positions))
+    if len(rows) < FEWEST_POINTS:
+        return None
+    positions, grid = points.positions.take(rows, axis=1), points.bounds.step
+    rings = find_rings(positions, storage, grid, None)
+    if not (calibration := rings and calibrate(positions, rings, grid)):
+        return None
+    fits = np.abs(calibration.misses) < STRAY_MISS * error
+    fits &= calibration.ranges < error * MAX_TICK / 4
+    is_stray = np.ones(points.positions.shape[1], bool)
+    is_stray[rows[calibration.rings.rows[fits]]] = False
+    if is_stray.mean() > MOST_STRAYS:
+        return None
+    cells = cells_of(calibration, fits, error)
+
+    def code(slab: Slab) -> tuple[bytes, np.ndarray]:
+        wanted = cells.ranges[slab.points]
+        steps = slab.code_steps(models, cells.ticks[slab.points])
+        ranges = slab.code_ranges(models, wanted, BIT_PRICE)
+        weights = fit_smoothing(slab.ranges, wanted)
+        payload = blob(steps) + blob(ranges) + weights.tobytes()
+        return payload, slab.positions(smoothed(slab.ranges, weights))
+
+    parts = workers.map(code, cells.head.slabs())
+    if is_stray.any():
+        strays = points._replace(positions=points.positions[:, is_stray])
+        parts.append(rounding.encode(strays, error, effort, models, workers))
+    payloads, decoded = zip(*parts, strict=True)
+    return cells.head.pack() + b"".join(payloads), np.concatenate(decoded, axis=1)
+
+
+def cells_of(calibration: Calibration, fits: np.ndarray, error: float) -> Cells:
+    """Columns merge as far as their share of the error allows, and range takes what is left."""
+    sensor, groups = calibration.sensor, calibration.rings.groups
+    counts = groups.sums(fits.astype(np.int64))
+    lasers, groups = np.ascontiguousarray(sensor.lasers[:, counts > 0]), Groups(counts[counts > 0])
+    azimuths, ranges = calibration.azimuths[fits], calibration.ranges[fits]
+    column = calibration.column_step / sensor.azimuth_step
+    lasers[STRIDE], shifts, across = choose_strides(
+        groups, azimuths / sensor.azimuth_step, ranges * sensor.azimuth_step, column, error
+    )
+    lasers[AZIMUTH] += shifts * sensor.azimuth_step
+    left = 1 - (across + np.square(calibration.misses[fits]).mean()) / error**2
+    step = STEP_GAIN * error * math.sqrt(12 * max(left, LEAST_SHARE))
+    unit = max(error / UNITS_PER_ERROR / 4, sensor.length_unit)
+    coarser = unit / sensor.length_unit
+    sensor = sensor._replace(
+        lasers=lasers, range_step=step, length_unit=unit, angle_unit=sensor.angle_unit * coarser
+    ).rounded()
+
+    ticks = whole(
+        (azimuths / sensor.azimuth_step - groups.each(shifts)) / groups.each(lasers[STRIDE])
+    )
+    order = np.argsort((groups.numbers() << 32) + ticks, kind="stable")
+    ticks, ranges = ticks[order], ranges[order] / step
+    begins = (groups.steps(ticks) > 0) | (np.abs(groups.steps(ranges)) > APART)
+    begins[groups.starts[:-1]] = True
+    merged = Groups(np.diff(np.flatnonzero(begins), append=len(begins)))
+    usual = max(round(column / typical(lasers[STRIDE])), 1)
+    head = Head(Groups(groups.sums(begins.astype(np.int64))), sensor, usual)
+    return Cells(head, ticks[begins], merged.sums(ranges) / merged.counts)
+
+
+def choose_strides(
+    groups: Groups, ticks: np.ndarray, levers: np.ndarray, column: float, error: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """For each ring the ticks to a cell and a shift that centres them; and the mean squared error.
+
+    `levers` are the lengths that a tick moves each point by.
+    """
+    thin, picks = groups.thinned(1 << 14)
+    picks = picks + (picks * 7919 % 13 * (groups.starts[-1] >> 14) // 13)  # off the columns' beat
+    picks = np.minimum(picks, thin.each(groups.starts[1:]) - 1)
+    ticks, weights = ticks[picks], np.square(levers[picks])
+    strides, shifts = np.ones(len(groups)), np.zeros(len(groups))
+    squares = thin.sums(np.square(wrapped(ticks, 1.0)) * weights) / thin.counts
+    for stride in sorted({max(round(column * columns), 1) for columns in COLUMNS} - {1}):
+        mean = thin.sums(np.exp(1j * (TURN / stride) * ticks) * weights)
+        # Whole ticks must not lie on the edge between two cells.
+        own = np.floor(np.angle(mean) * (stride / TURN) + stride % 2 / 2) + (1 - stride % 2) / 2
+        errors = (
+            thin.sums(np.square(wrapped(ticks - thin.each(own), stride)) * weights) / thin.counts
+        )
+        allowed = errors < (ACROSS_SHARE * error) ** 2
+        if not allowed.any():
+            break
+        strides[allowed], shifts[allowed], squares[allowed] = stride, own[allowed], errors[allowed]
+    return strides, shifts, float(np.average(squares, weights=groups.counts))
+
+
+def decode(
+    payload: bytes, bounds: Bounds, count: int, models: Models, workers: Workers
+) -> np.ndarray:
+    cursor = Cursor.over(payload, "a lossy sweep")
+    head = Head.read(cursor, count)
+    jobs = [(slab, cursor.blob(), cursor.blob(), cursor.take(TERMS)) for slab in head.slabs()]
+
+    def code(job: tuple[Slab, bytes, bytes, bytes]) -> np.ndarray:
+        slab, steps, ranges, weights = job
+        slab.code_steps(models, steps)
+        slab.code_ranges(models, ranges)
+        return slab.positions(smoothed(slab.ranges, np.frombuffer(weights, np.int8)))
+
+    parts = workers.map(code, jobs)
+    if strays := count - int(head.groups.starts[-1]):
+        parts.append(
+            rounding.decode(cursor.take(cursor.remaining), bounds, strays, models, workers)
+        )
+    cursor.finish()
+    return np.concatenate(parts, axis=1)

@@ -1,0 +1,121 @@
+"""Fits the rigid motion that a sweep was compensated for, or the pose it was put in. Encoder only.
+
+A laser at rest draws a cone, so the motion is the one that puts every ring back on its cone.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from puncta.geometry.scan.groups import Groups, typical
+from puncta.geometry.scan.rings import Rings
+from puncta.geometry.scan.sensor import MOTION_SHAPE, TURN, motion_at, rotated
+from puncta.jit import kernel
+
+SAMPLE, ROUNDS = 4096, 10
+DAMPING = 1e-7
+SEAM_BINS, SEAM_WINDOW = 360, 0.05
+
+
+class Motion(NamedTuple):
+    rings: Rings
+    firsts: np.ndarray  # of each ring's points, the one that the file has first
+    terms: np.ndarray
+    lags: np.ndarray
+    noise: float
+
+
+def fit_motion(rings: Rings, positions: np.ndarray, misses: np.ndarray) -> Motion:
+    """`positions` are in the order of the records, and `misses` their heights above the cones."""
+    best = _fitted(rings, np.zeros(len(rings.groups), np.int64), positions)
+    if rings.by_ring:
+        best = min(best, _fitted(*_from_jump(rings, misses), positions), key=lambda fit: fit.noise)
+    return best
+
+
+def _from_jump(rings: Rings, misses: np.ndarray) -> tuple[Rings, np.ndarray]:
+    """A file may begin its rings in mid-sweep. Time then begins where all of them jump."""
+    groups, azimuths = rings.groups, rings.azimuths
+    jumps = groups.steps(misses)
+    bins = ((azimuths - azimuths.min()) * (SEAM_BINS / TURN)).astype(np.int64)
+    # Level rings hardly jump, and those above and below them jump opposite ways.
+    lowness = groups.each(np.linspace(1, 0, len(groups)))
+    totals = np.convolve(np.bincount(bins, jumps * lowness), np.ones(2), "same")
+    seam = azimuths.min() + np.abs(totals).argmax() * TURN / SEAM_BINS
+    order, firsts, azimuths = (
+        np.arange(len(misses)),
+        np.zeros(len(groups), np.int64),
+        azimuths.copy(),
+    )
+    for ring, (start, end) in enumerate(zip(groups.starts, groups.starts[1:], strict=False)):
+        first, last = np.searchsorted(azimuths[start:end], (seam - SEAM_WINDOW, seam + SEAM_WINDOW))
+        near = np.abs(jumps[start:end][first : last + 1])
+        cut = first + int(near.argmax()) if len(near) else first
+        azimuths[start + cut : end] -= TURN
+        order[start:end] = np.roll(order[start:end], -cut)
+        firsts[ring] = -cut % (end - start)
+    return rings._replace(rows=rings.rows[order], azimuths=azimuths[order]), firsts
+
+
+def _fitted(rings: Rings, firsts: np.ndarray, positions: np.ndarray) -> Motion:
+    """Gauss-Newton steps on a sample, with each ring's own line projected out."""
+    groups, picks = rings.groups.thinned(SAMPLE)
+    seen, azimuths = np.take(positions, rings.rows[picks], axis=1), rings.azimuths[picks]
+    lags = rings.lags + (azimuths.min() + azimuths.max()) / 2
+    best = Motion(rings, firsts, np.zeros(MOTION_SHAPE), lags, math.inf)
+    terms, size = best.terms, typical(np.hypot(*seen[:2]))
+    scales = np.repeat([1 / size, 1], 3)
+    for number in range(ROUNDS):
+        (x, y, z), true_azimuths = at_rest(terms, groups, lags, seen, azimuths)
+        spans = np.hypot(x, y)
+        slopes, _, misses = groups.lines(spans, z)
+        noise, last = typical(misses), best.noise
+        if noise < last:
+            best = best._replace(terms=terms, noise=noise)
+        if number > 2 and not noise < 0.95 * last:
+            break
+        lean = groups.each(slopes) / spans
+        lever = 1 + z * lean
+        effects = np.stack([y * lever, -x * lever, 0 * x, -x * lean, -y * lean, 1 + 0 * x])
+        times = (true_azimuths - groups.each(lags)) / TURN
+        effects = (effects * scales[:, None] * (times ** np.arange(3)[:, None])[:, None]).reshape(
+            18, -1
+        )
+        weights = 1 / (1 + np.square(misses / (4 * noise + 1e-100)))
+        centred = spans - groups.each(groups.sums(weights * spans) / groups.sums(weights))
+        for basis in np.ones(len(x)), centred:
+            norms = groups.sums(weights * basis * basis) + 1e-100
+            effects -= groups.each(groups.sums(effects * (weights * basis)) / norms) * basis
+        normal = (effects * weights) @ effects.T + DAMPING * weights.sum() * np.eye(18)
+        change = np.linalg.solve(normal, effects @ (weights * misses))
+        terms = terms + np.nan_to_num(change).reshape(MOTION_SHAPE) * scales
+    return best
+
+
+def at_rest(
+    terms: np.ndarray, groups: Groups, lags: np.ndarray, seen: np.ndarray, azimuths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and azimuths as the sensor measured them."""
+    positions, azimuths = seen.copy(), azimuths.copy()
+    _undo(terms, groups.each(lags), positions, azimuths)
+    return positions, azimuths
+
+
+@kernel
+def _undo(terms: np.ndarray, lags: np.ndarray, positions: np.ndarray, azimuths: np.ndarray) -> None:
+    """The time depends on the azimuth sought, so each point takes a few rounds."""
+    for point in range(len(lags)):
+        x, y, z = rest = positions[0, point], positions[1, point], positions[2, point]
+        azimuth = azimuths[point]
+        for _ in range(3):
+            time = (azimuth - lags[point]) / TURN
+            turn, shift = motion_at(terms, 0, time), motion_at(terms, 3, time)
+            rest = rotated(
+                (x - shift[0], y - shift[1], z - shift[2]), (-turn[0], -turn[1], -turn[2])
+            )
+            azimuth = azimuths[point] + math.atan2(
+                x * rest[1] - y * rest[0], x * rest[0] + y * rest[1]
+            )
+        positions[0, point], positions[1, point], positions[2, point] = rest
+        azimuths[point] = azimuth

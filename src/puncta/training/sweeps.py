@@ -1,0 +1,60 @@
+"""Sweeps to train the scan coders on: the corpus's own, and those of simulated sensors."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from puncta import formats
+from puncta.cloud import AXES
+from puncta.codec.moving import Aim
+from puncta.codec.precision import round_positions
+from puncta.codec.records import narrow, with_fields
+from puncta.codec.tile import TileSettings
+from puncta.geometry.scan.features import OUTPUTS
+from puncta.geometry.scan.slab import RANGES, READINGS, STEPS
+from puncta.geometry.spacing import Spacing
+from puncta.training.chance import happens, log_uniform
+from puncta.training.examples import files_in, pick
+from puncta.training.losses import value_loss
+from puncta.training.sensors import random_sensor, simulated_sweep
+from puncta.training.trainer import Example
+
+ALWAYS = 1e9
+SWEEP_LOSSES = dict.fromkeys((STEPS, RANGES, READINGS), value_loss)
+SWEEP_SHAPES: dict[str, dict[str, tuple[tuple[int, ...], tuple[float, ...]]]] = {
+    "sweep-default": {
+        STEPS: ((96, 32, 32, OUTPUTS), (0.02, 150, 4, ALWAYS, 1)),
+        RANGES: ((96, 96, 64, OUTPUTS), (0.01, 150, 8, ALWAYS, 1)),
+        READINGS: ((96, 64, 64, OUTPUTS), (0.015, 150, 8, ALWAYS, 1)),
+    },
+    "sweep-fast": {
+        STEPS: ((64, 32, OUTPUTS), (0.03, 150, 4, 300, 4)),
+        RANGES: ((64, 32, OUTPUTS), (0.02, 150, 4, 300, 4)),
+        READINGS: ((64, 32, OUTPUTS), (0.02, 150, 4, 300, 4)),
+    },
+}
+KEPT_FIELDS = "x", "y", "z", "intensity", "reflectivity", "ring", "channel"
+REAL_SHARE, LOSSY_SHARE = 0.55, 0.3
+
+
+class Sweeps:
+    def __init__(self, corpus: Path) -> None:
+        self.files, self.read = files_in(corpus / "lidar"), cache(formats.read)
+
+    def __call__(self, rng: np.random.Generator) -> Example:
+        if happens(rng, REAL_SHARE):
+            records = self.read(pick(rng, self.files)).records
+            names = tuple(name for name in records.dtype.names or () if name in KEPT_FIELDS)
+            records = narrow(records, with_fields(records.dtype, names))
+            records = records[::-1].copy() if happens(rng, 0.5) else records
+        else:
+            records = simulated_sweep(rng, random_sensor(rng), extras=("ring",))
+        if happens(rng, LOSSY_SHARE):
+            error = log_uniform(rng, 0.003, 0.08)
+            aim = Aim(error, Spacing(error, False))
+            return narrow(records, with_fields(records.dtype, AXES)), TileSettings(aim=aim)
+        if happens(rng, 0.3):
+            step = float(rng.choice([0.001, 0.001, 0.002, 0.01]))
+            records = round_positions(records, (step, step, step))
+        return records, TileSettings(geometry_codec="scan")
