@@ -41,6 +41,7 @@ def train(
     try:
         from puncta.training import lvac, recipes
         from puncta.training.trainer import Trainer
+        from puncta.training.unifhid.recipe import BACKBONE, train_unifhid
     except ModuleNotFoundError as error:
         raise PunctaError(
             f"training needs {error.name}: pip install '.[train]' in puncta's folder"
@@ -59,6 +60,14 @@ def train(
             file.write(Model.of(finished).data)
         terminal.say(f"wrote {target}")
         return
+    counts = {"rounds": rounds, "clouds": clouds, "steps": steps}
+    changes = {name: count for name, count in counts.items() if count}
+    if recipe == BACKBONE:
+        output_path(output, is_folder=True)
+        check_target(target := Path(output, f"{recipe}.safetensors"), force=force)
+        train_unifhid(folder, target, changes, threads, terminal.say)
+        terminal.say(f"wrote {target}")
+        return
     if recipe is None:
         plan = recipes.fine_tuning(folder, effort, reorder)
         targets, checkpoint = [Path(output)], Path(f"{output}.checkpoint")
@@ -68,13 +77,12 @@ def train(
         targets = [Path(output, f"{model}.safetensors") for model in plan.start]
         checkpoint = Path(output, f"{recipe}.checkpoint")
     else:
-        known = ", ".join([*recipes.RECIPES, LVAC])
+        known = ", ".join([*recipes.RECIPES, LVAC, BACKBONE])
         raise SettingsError(f"--recipe is one of {known}, not {recipe!r}")
     for target in targets:
         check_target(target, force=force)
 
-    counts = {"rounds": rounds, "clouds": clouds, "steps": steps}
-    course = replace(plan.course, **{name: count for name, count in counts.items() if count})
+    course = replace(plan.course, **changes)
     trainer = Trainer(plan.start, plan.losses, course, checkpoint)
     for losses in trainer.run(plan.draw, threads):
         bits = ", ".join(f"{net} {loss:.3f}" for net, loss in losses.items())

@@ -39,7 +39,7 @@ class Part(NamedTuple):
     """How many points it decodes to."""
 
     def pack(self) -> bytes:
-        low, high, step, is_whole = self.bounds
+        low, high, step, is_whole, _ = self.bounds
         kind = Kind.ROUNDED * self.is_rounded + Kind.WHOLE * is_whole
         head = varint(kind) + varint(self.size) + reals([*low, *high])
         return head + reals([step]) + blob(self.payload)

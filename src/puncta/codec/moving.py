@@ -17,12 +17,16 @@ from puncta.geometry.lossy import LARGEST_WHOLE, WIDEST, Bounds, Candidate, Poin
 from puncta.geometry.matching import Pairing
 from puncta.geometry.scan import lossy as scan
 from puncta.geometry.spacing import Spacing
+from puncta.geometry.unifhid import lossy as unifhid
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
 from puncta.workers import Workers
 
-LEARNED: dict[Coder, Candidate] = {Coder.LOSSY_SCAN: Candidate(scan.encode, scan.decode)}
+LEARNED = {
+    Coder.LOSSY_SCAN: Candidate(scan.encode, scan.decode),
+    Coder.LOSSY_UNIFHID: Candidate(unifhid.encode, unifhid.decode),
+}
 """In the order in which they are asked."""
 ROUNDING = Candidate(rounding.encode, rounding.decode)
 

@@ -60,7 +60,9 @@ class TileCoder:
         self._spacing: Spacing | None = None
         self._options = settings.attribute_options() if loss.approximated else None
         is_learned = self._options is not None and self._options.coder is Coder.RAHT
-        self.models = Models.for_effort(settings.effort, settings.model, lossy=is_learned)
+        codec, effort = settings.geometry_codec, settings.effort
+        deep = codec == "unifhid" or (codec == "auto" and (loss.moved or effort == "best"))
+        self.models = Models.for_effort(effort, settings.model, lossy=is_learned, deep=deep)
         self.may_be_exact = settings.geometry_codec == "auto" and (
             self._options.may_be_exact if self._options else loss.moved
         )

@@ -25,6 +25,8 @@ class Bounds(NamedTuple):
     """Of a grid through `low` that all the points sit on, or 0."""
     is_whole: bool
     """Whether the grid is one of whole numbers, to which decoded points are then rounded."""
+    previous: np.ndarray | None = None
+    """In a predicted frame, the points of the frame before, moved by the coded motion: 3 x n."""
 
     @classmethod
     def of(cls, positions: np.ndarray, stays_whole: bool) -> Self:

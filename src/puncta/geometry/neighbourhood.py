@@ -64,14 +64,15 @@ def root() -> Level:
     return below(np.zeros((3, 1), np.int32), around, np.ones(1, np.uint8), 1)
 
 
-def descend(level: Level, masks: np.ndarray, count: int) -> Level:
-    """The next level, which has `count` nodes, once this one's child `masks` are known."""
-    around = np.empty((len(masks) + 1, len(AROUND)), np.uint32)
+def around_of(level: Level) -> np.ndarray:
+    """The table of this level's own nodes, below a blank row."""
+    around = np.empty((len(level.homes) + 1, len(AROUND)), np.uint32)
     link(level, np.zeros(len(level.children), np.uint32), around)
-    return below(level.cells, around, masks, count)
+    return around
 
 
 def below(cells: np.ndarray, around: np.ndarray, masks: np.ndarray, count: int) -> Level:
+    """The next level, which has `count` nodes, once this one's child `masks` are known."""
     cubes = np.empty((len(around), 6), np.int64)
     fill_cubes(around, np.concatenate([np.zeros(1, np.uint8), masks]), cubes)
     return Level(*split(cells, masks, count), around, cubes, np.zeros(8 * len(around), np.uint8))
@@ -131,12 +132,20 @@ def fill_cubes(around: np.ndarray, masks: np.ndarray, cubes: np.ndarray) -> None
 
 
 @inline
+def plane_around(level: Level, home: int, plane: int) -> int:
+    slot = home & 7
+    return (
+        level.cubes[home >> 3, (slot >> 2) + plane] >> (slot >> 1 & 1) * ROW + (slot & 1) & WINDOW
+    )
+
+
+@inline
 def look_around(level: Level, node: int, height: int, words: np.ndarray, lane: int) -> int:
     """Write a node's context to a lane of `words`, and count the nodes near it."""
     home = level.homes[node]
-    slot, cube, near = home & 7, level.cubes[home >> 3], -1
+    slot, near = home & 7, -1
     for plane in range(5):
-        word = cube[(slot >> 2) + plane] >> (slot >> 1 & 1) * ROW + (slot & 1) & WINDOW
+        word = plane_around(level, home, plane)
         words[PLANES + plane, lane] = word
         near += count_bits(word)
     for group in range(len(EARLIER) // 4):

@@ -2,7 +2,7 @@
 
 A level is coded in a diagonal sweep, so that 32 nodes in a row are seldom neighbours and can share
 a batch. The net runs once a node. Each child's logit is then linear in its earlier siblings,
-with the net's outputs as coefficients. Nodes with nothing near them skip the net.
+with the net's outputs as coefficients. Without hints, nodes with nothing near them skip the net.
 """
 
 from collections.abc import Sequence
@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from puncta.geometry.hints import NO_HINTS, Hints, note_surprise, show_hints
 from puncta.geometry.neighbourhood import (
     INPUT_BITS,
     SWEEP,
     WORDS,
     Level,
-    descend,
+    around_of,
+    below,
     look_around,
     root,
     split,
@@ -26,9 +28,9 @@ from puncta.nn.adapt import is_learning, learn
 from puncta.nn.functions import flush, sigmoid
 from puncta.nn.lanes import LANES, aligned, count_bits, floats, fma, ints, least, most, where
 from puncta.nn.memory import get, get_lane, put, put_lane
-from puncta.nn.models import Models
+from puncta.nn.models import Models, Weights
 from puncta.nn.net import Net, new_net, predict
-from puncta.nn.samples import Samples, keep, samples_for
+from puncta.nn.samples import Samples, keep, new_samples, samples_for
 from puncta.stream.range_coder import (
     TOTAL,
     RangeCoder,
@@ -63,6 +65,7 @@ class Batch(NamedTuple):
     words: np.ndarray
     measures: np.ndarray  # the nodes near each, and how many children recent nodes had
     lesson: np.ndarray
+    logits: np.ndarray
     chances: np.ndarray
     lonely: np.ndarray  # counters for nodes that skip the net
 
@@ -75,6 +78,7 @@ def new_batch() -> Batch:
         aligned((WORDS, LANES), np.int32),
         aligned((MEASURES, LANES)),
         lesson,
+        aligned(LANES),
         aligned(LANES, np.int32),
         new_counters(256),
     )
@@ -84,14 +88,14 @@ def new_batch() -> Batch:
 def show_context(net: Net, batch: Batch) -> None:
     for row in range(MEASURES):
         put(net.units, row, get(batch.measures, row))
-    for row in range(net.widths[0] - MEASURES):
+    for row in range(min(net.widths[0], INPUTS) - MEASURES):
         word = get(batch.words, INPUT_BITS[row, 0])
         put(net.units, MEASURES + row, word >> INPUT_BITS[row, 1] & 1)
 
 
 @inline
 def code_children(
-    coder: RangeCoder, net: Net, batch: Batch, masks: np.ndarray, filled: int
+    coder: RangeCoder, net: Net, batch: Batch, masks: np.ndarray, leeways: np.ndarray, filled: int
 ) -> None:
     """Code the children of a batch's nodes, and leave the gradient in the net's errors."""
     lesson, empty = batch.lesson, floats(1.0)
@@ -103,14 +107,17 @@ def code_children(
         chance = sigmoid(logit)
         put(batch.chances, 0, ints(least(most(chance * TOTAL, SUREST), TOTAL - SUREST)))
         put(lesson, WEIGHTS + child, 0.0)
+        put(batch.logits, 0, logit)
         for lane in range(filled):
             bit = masks[lane] >> child & 1
+            if len(leeways):
+                bit = int(batch.logits[lane] > leeways[batch.nodes[lane], child])
             if child == 7 and get_lane(lesson, EMPTY + 7, lane):
                 bit = 1
             else:
                 bit = code_bit(coder, batch.chances[lane], bit)
                 put_lane(lesson, WEIGHTS + child, lane, 1)
-            masks[lane] |= bit << child
+            masks[lane] = masks[lane] & ~(1 << child) | bit << child
             put_lane(lesson, SIGNS + child, lane, bit - 0.5)
         sign = get(lesson, SIGNS + child)
         empty = where(sign > 0.0, 0.0, empty)
@@ -125,18 +132,21 @@ def code_level(
     coder: RangeCoder,
     net: Net,
     batch: Batch,
-    level: Level,
+    known: tuple[Level, Hints],
     sweep: tuple[np.ndarray, int, int],
     masks: tuple[np.ndarray, np.ndarray],
     samples: Samples,
 ) -> None:
     """Code each node's child mask. Decoding fills them in, and encoding reads them."""
-    (order, height, lanes), (all_masks, held) = sweep, masks
+    (level, hints), (order, height, lanes), (all_masks, held) = known, sweep, masks
+    is_hinted = len(hints.features) > 0
     filled, fertility = 0, 1.0
     for turn in range(len(order)):
         node = order[turn]
         near = look_around(level, node, height, batch.words, filled)
-        if near:
+        if near or is_hinted:
+            if is_hinted:
+                show_hints(hints, level, node, net.units[INPUTS : net.widths[0]], filled)
             batch.nodes[filled], held[filled] = node, all_masks[node]
             batch.measures[0, filled], batch.measures[1, filled] = near / 32, fertility / 4
             filled += 1
@@ -146,13 +156,15 @@ def code_level(
         if filled == lanes or (filled and turn == len(order) - 1):
             show_context(net, batch)
             predict(net)
-            code_children(coder, net, batch, held, filled)
+            code_children(coder, net, batch, held, hints.leeways, filled)
             keep(samples, net, batch.lesson)
             if is_learning(net):
                 learn(net)
             for lane in range(filled):
                 node = batch.nodes[lane]
                 all_masks[node] = level.children[level.homes[node]] = held[lane]
+                if is_hinted:
+                    note_surprise(hints, level, node)
                 fertility += (count_bits(held[lane]) - fertility) / min(turn + 1, FERTILITY_MEMORY)
             filled = 0
 
@@ -183,6 +195,42 @@ def lanes_for(nodes: int) -> int:
     return min(max(isqrt(nodes) // 2, 4), LANES)
 
 
+class LevelCoder:
+    """Codes one tree's levels in turn, with a net that goes on adapting."""
+
+    def __init__(self, weights: Weights, most_inputs: int = INPUTS) -> None:
+        self.net, self.batch = new_net(weights, most_inputs, (len(TERMS),)), new_batch()
+        self.samples = new_samples()
+
+    def collect(self, models: Models, name: str, sizes: Sequence[int]) -> None:
+        batches = sum(nodes // lanes_for(nodes) + 1 for nodes in sizes)
+        self.samples = samples_for(models, name, self.net.widths[0] + LESSON_ROWS, batches)
+
+    def code(
+        self,
+        coder: RangeCoder,
+        level: Level,
+        height: int,
+        masks: np.ndarray,
+        hints: Hints = NO_HINTS,
+    ) -> RangeCoder:
+        """Decoding fills in `masks`, and encoding reads them."""
+        sweep = (
+            stable_order(np.einsum("a,an->n", SWEEP, level.cells)),
+            height,
+            lanes_for(len(masks)),
+        )
+        coder, held = with_room(coder, 8 * len(masks)), np.zeros(LANES, np.uint8)
+        code_level(coder, self.net, self.batch, (level, hints), sweep, (masks, held), self.samples)
+        return coder
+
+
+def count_children(masks: np.ndarray, most_cells: int) -> int:
+    if (count := int(np.bitwise_count(masks).sum())) > most_cells:
+        raise damaged("an octree has more cells than points")
+    return count
+
+
 def code_tree(
     coder: RangeCoder,
     models: Models,
@@ -190,23 +238,14 @@ def code_tree(
     most_cells: int,
 ) -> tuple[RangeCoder, np.ndarray]:
     """Code a tree whose `levels` are masks, or None to a decoder. Gives its cells in order."""
-    net = new_net(models["octree"], INPUTS, (len(TERMS),))
-    batch, level = new_batch(), root()
-    sizes = [len(masks) for masks in levels if masks is not None]
-    batches = sum(nodes // lanes_for(nodes) + 1 for nodes in sizes)
-    samples = samples_for(models, "octree", net.widths[0] + LESSON_ROWS, batches)
+    octree, level = LevelCoder(models["octree"]), root()
+    octree.collect(models, "octree", [len(masks) for masks in levels if masks is not None])
     for depth, known in enumerate(levels):
-        nodes, height = len(level.homes), len(levels) - 1 - depth
-        masks = np.zeros(nodes, np.uint8) if known is None else known
-        order = stable_order(np.einsum("a,an->n", SWEEP, level.cells))
-        lanes = lanes_for(nodes)
-        coder = with_room(coder, 8 * nodes)
-        held = np.zeros(LANES, np.uint8)
-        code_level(coder, net, batch, level, (order, height, lanes), (masks, held), samples)
-        count = int(np.bitwise_count(masks).sum())
-        if count > most_cells:
-            raise damaged("an octree has more cells than points")
+        masks = np.zeros(len(level.homes), np.uint8) if known is None else known
+        height = len(levels) - 1 - depth
+        coder = octree.code(coder, level, height, masks)
+        count = count_children(masks, most_cells)
         if not height:
             return coder, split(level.cells, masks, count)[0]
-        level = descend(level, masks, count)
+        level = below(level.cells, around_of(level), masks, count)
     return coder, level.cells

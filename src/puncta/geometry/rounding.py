@@ -5,6 +5,7 @@ It suits any cloud, so it is also the yardstick that the learned coders must bea
 
 import math
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -33,10 +34,11 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, points: Points, side: float) -> Self:
-        side, step = float(np.float32(side)), points.bounds.step
-        cells = np.empty(points.positions.shape, np.int32)
-        for row, axis, low in zip(cells, points.positions, points.bounds.low, strict=True):
-            row[:] = (np.rint((axis - low) / step) + 0.5 if step else axis - low) / side
+        side, cells = float(np.float32(side)), np.empty(points.positions.shape, np.int32)
+        for row, places in zip(
+            cells, places_of(points.positions, points.bounds, side), strict=True
+        ):
+            row[:] = places
         codes = morton_codes(cells)
         codes = codes[order := stable_order(codes)]
         is_first = np.append(True, codes[1:] != codes[:-1])
@@ -58,6 +60,12 @@ class Cells(NamedTuple):
         sample = runs_of(self.codes)
         bits = 8 * len(encode_slab(sample, self.depth, models)) / len(sample)
         return max(bits - REGULAR_BITS, 0) * SAMPLE_MARGIN * len(self.codes) / 8
+
+
+def places_of(positions: np.ndarray, bounds: Bounds, side: float) -> Iterator[np.ndarray]:
+    """Each axis in cells. A grid's first point is half a step into the first cell."""
+    for axis, low in zip(positions, bounds.low, strict=True):
+        yield (np.rint((axis - low) / bounds.step) + 0.5 if bounds.step else axis - low) / side
 
 
 def side_for(error: float, bounds: Bounds) -> float:

@@ -11,7 +11,7 @@ from puncta.geometry import order
 from puncta.geometry.duplicates import code_duplicates
 from puncta.geometry.octree import code_tree, masks_of
 from puncta.nn.models import Models
-from puncta.stream.range_coder import finish, new_decoder, new_encoder
+from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder
 from puncta.stream.wire import Cursor, blob, damaged, listed, varint
 from puncta.values.bits import bulk_of, runs_of
 from puncta.values.morton import MORTON_BITS, morton_codes, stable_order
@@ -23,6 +23,11 @@ from puncta.workers import Workers
 
 SEPARATED = 0.95  # the share of the cells that a level has when its points stand alone
 LONELY_LEVELS = 2  # levels below that one in which neighbours still tell something
+
+Walk = Callable[
+    [RangeCoder, Models, Sequence[np.ndarray | None], int], tuple[RangeCoder, np.ndarray]
+]
+"""What codes a tree: `octree.code_tree`, or one like it."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,12 @@ class Voxels:
         parents = runs_of(self.codes) >> 3
         return bool(np.mean(parents[1:] == parents[:-1]) > 0.5) if len(parents) > 1 else True
 
+    def origin(self) -> list[int]:
+        """The cell in which the file's axes meet, which may lie far outside the tree."""
+        return [
+            -axis.scale.zero >> shift for axis, shift in zip(self.axes, self.shifts, strict=True)
+        ]
+
     def grid(self) -> tuple[list[np.ndarray], list[int]]:
         return [axis.cells for axis in self.axes], [axis.scale.zero for axis in self.axes]
 
@@ -94,17 +105,19 @@ def noise_levels(codes: np.ndarray) -> int:
     return max(int(parting_level[int(len(parting_level) * (1 - SEPARATED))]) - LONELY_LEVELS, 0)
 
 
-def encode_slab(codes: np.ndarray, depth: int, models: Models) -> bytes:
+def encode_slab(codes: np.ndarray, depth: int, models: Models, walk: Walk = code_tree) -> bytes:
     starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
     distinct = codes if len(starts) == len(codes) else codes[starts]
-    coder, cells = code_tree(new_encoder(), models, masks_of(distinct, depth), len(codes))
+    coder, cells = walk(new_encoder(), models, masks_of(distinct, depth), len(codes))
     if len(starts) < len(codes):
         coder = code_duplicates(coder, cells, np.diff(starts, append=len(codes)), len(codes))
     return varint(len(codes)) + blob(finish(coder))
 
 
-def decode_slab(count: int, payload: bytes, depth: int, models: Models) -> np.ndarray:
-    coder, cells = code_tree(new_decoder(payload), models, [None] * depth, count)
+def decode_slab(
+    count: int, payload: bytes, depth: int, models: Models, walk: Walk = code_tree
+) -> np.ndarray:
+    coder, cells = walk(new_decoder(payload), models, [None] * depth, count)
     if cells.shape[1] == count:
         return cells
     counts = np.ones(cells.shape[1], np.int64)
@@ -120,10 +133,12 @@ def start_encoding(
     rows: np.ndarray | slice,
     models: Models,
     workers: Workers,
+    walk: Walk = code_tree,
 ) -> Callable[[], bytes]:
     """`rows` is the order of the decoded records. Call the result to wait for the payload."""
     codes, depth = voxels.codes, -(-int(voxels.codes[-1]).bit_length() // 3)
-    middle = np.searchsorted(codes, codes[len(codes) // 2]) if slab_count(len(codes)) > 1 else 0
+    is_halved = walk is code_tree and slab_count(len(codes)) > 1
+    middle = np.searchsorted(codes, codes[len(codes) // 2]) if is_halved else 0
     slabs = [slab for slab in (codes[:middle], codes[middle:]) if len(slab)]
 
     def pack_axis(column: np.ndarray, axis: Scaled, shift: int) -> bytes:
@@ -133,7 +148,7 @@ def start_encoding(
             packed += blob(pack_digits(cells >> shift, 1 << shift, cells & (1 << shift) - 1))
         return packed
 
-    trees = [workers.submit(encode_slab, slab, depth, models) for slab in slabs]
+    trees = [workers.submit(encode_slab, slab, depth, models, walk) for slab in slabs]
     jobs = zip(positions, voxels.axes, voxels.shifts, strict=True)
     axes = [workers.submit(pack_axis, *job) for job in jobs]
     return lambda: (
@@ -149,6 +164,7 @@ def decode(
     positions: Sequence[np.ndarray],
     models: Models,
     workers: Workers,
+    walk: Walk = code_tree,
 ) -> None:
     """Fill in `positions`. Without an order they come as the octree lists them."""
     cursor, count = Cursor.over(payload, "an octree"), len(positions[0])
@@ -157,7 +173,7 @@ def decode(
     sizes = [size for size, _ in slabs]
     if sum(sizes) != count or not all(sizes) or len(sizes) > slab_count(count):
         raise damaged("an octree has the wrong number of points")
-    trees = [workers.submit(decode_slab, *slab, depth, models) for slab in slabs]
+    trees = [workers.submit(decode_slab, *slab, depth, models, walk) for slab in slabs]
     hops = workers.submit(order.unpack, order_payload or bytes([order.UNNAMED]), count)
 
     def join_axis(axis: int, limit: int, shift: int, digits: bytes) -> np.ndarray:

@@ -45,10 +45,12 @@ class VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, FLOAT_VECTOR if kind == FLOATS else INT_VECTOR)
 
 
-def aligned(shape: int | tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
-    """Zeros that start on a cache line, as vectors load fastest."""
+def aligned(
+    shape: int | tuple[int, ...], dtype: type = np.float32, *, blank: bool = True
+) -> np.ndarray:
+    """An array, of zeros if `blank`, that starts on a cache line, as vectors load fastest."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + ALIGNMENT, np.uint8)
+    memory = (np.zeros if blank else np.empty)(size + ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
     return memory[start : start + size].view(dtype).reshape(shape)
 

@@ -91,10 +91,13 @@ class Models:
         """Training lists a net's name here, and its coder then adds what the net saw."""
 
     @classmethod
-    def for_effort(cls, effort: str, own: Model | None = None, *, lossy: bool = False) -> Self:
+    def for_effort(
+        cls, effort: str, own: Model | None = None, *, lossy: bool = False, deep: bool = False
+    ) -> Self:
+        """`lossy` adds the nets of lossy attributes, and `deep` those of UniFHiD."""
         exact = "default" if effort == "best" else effort
-        names = [exact, f"sweep-{exact}", *[f"raht-{effort}"] * lossy]
-        names.append(f"survey-{effort}")
+        names = [exact, f"sweep-{exact}", f"survey-{effort}"]
+        names += [f"raht-{effort}"] * lossy + ["unifhid"] * deep
         chosen = [model for name, model in shipped_models().items() if name in names]
         if own and not any(name in model.nets for model in chosen for name in own.nets):
             raise SettingsError(

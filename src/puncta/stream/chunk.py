@@ -19,6 +19,7 @@ class Coder(IntEnum):
     RAHT_RLGR = 6
     LVAC = 7
     LOSSY_OCTREE = 8
+    UNIFHID = 9
     SWEEP = 10
     RINGS = 11
     SURVEY = 12

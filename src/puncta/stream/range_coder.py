@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puncta.jit import inline
+from puncta.jit import inline, kernel
 
 PRECISION = 22  # bits of a probability; float32 holds such counts exactly
 TOTAL = 1 << PRECISION
@@ -55,6 +55,10 @@ def finish(coder: RangeCoder) -> bytes:
     unit = 1 << width.bit_length() - 1
     code = (code << WINDOW) + -(-low // unit) * unit
     return (code >> SPARE).to_bytes(4 * used + 4).rstrip(b"\0")
+
+
+def bits_used(coder: RangeCoder) -> int:
+    return WORD * int(coder.state[POSITION]) + WINDOW + 1 - int(coder.state[RANGE]).bit_length()
 
 
 @inline
@@ -123,6 +127,16 @@ def code_uniform(coder: RangeCoder, count: int, value: int) -> int:
         result |= digit << shift
         shift -= 16
     return result
+
+
+@kernel
+def code_choice(coder: RangeCoder, count: int, value: int) -> int:
+    return code_uniform(coder, count, value)
+
+
+@kernel
+def code_flag(coder: RangeCoder, chance: int, bit: int) -> int:
+    return code_bit(coder, chance, bit)
 
 
 def new_counters(shape: int | tuple[int, ...]) -> np.ndarray:

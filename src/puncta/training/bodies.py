@@ -53,7 +53,7 @@ def varied_cloud(
 
     `donors` lend their textures. `kind` is one of `KINDS`, drawn at random unless given.
     """
-    voxeliser = _voxeliser(kind or rng.choice(list(KINDS), p=list(KINDS.values())), rng)
+    voxeliser = random_voxeliser(rng, kind)
     area = points / voxeliser.voxels_per_area
     mesh = placed_part(mesh, rng, area, max(area, log_uniform(rng, *WHOLE_AREA)))
     mesh = recoloured(reshaped(mesh, rng), rng, donors)
@@ -65,7 +65,8 @@ def varied_cloud(
     return Voxels(positions, colours).records()
 
 
-def _voxeliser(kind: str, rng: np.random.Generator) -> Voxeliser:
+def random_voxeliser(rng: np.random.Generator, kind: str | None = None) -> Voxeliser:
+    kind = kind or rng.choice(list(KINDS), p=list(KINDS.values()))
     bilinear, keep_last = happens(rng, 0.7), happens(rng, 0.3)
     subsamples = int(rng.choice([1, 2, 3, 4], p=[0.35, 0.35, 0.15, 0.15]))
     raster = partial(rasterise, bilinear=bilinear, keep_last=keep_last)

@@ -90,7 +90,7 @@ class Student(torch.nn.Module):
             # Hidden layers follow Muon. Torch's own cannot take its rate from inside a CUDA graph.
             for layer, momentum in zip(self.layers, self.momenta, strict=False):
                 momentum.lerp_(layer.grad, 1 - MOMENTUM)
-                change = orthogonalised(layer.grad.lerp(momentum, MOMENTUM))
+                change = orthogonalised(layer.grad.lerp(momentum, MOMENTUM)[None])[0]
                 layer -= self.rate * (DECAY * layer + 0.2 * max(layer.shape) ** 0.5 * change)
             total += loss
 
@@ -112,14 +112,14 @@ class Student(torch.nn.Module):
         return total.item() / len(rates)
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """With its singular values all brought near 1, by Newton-Schulz iteration."""
-    matrix = matrix / (matrix.norm() + 1e-9)
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Each of a stack with its singular values brought near 1, by Newton-Schulz iteration."""
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-9)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        series = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-        matrix = torch.addmm(matrix, series, matrix, beta=3.4445)
-    return matrix
+        gram = matrices @ matrices.mT
+        series = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = torch.baddbmm(matrices, series, matrices, beta=3.4445)
+    return matrices
 
 
 def replayed(step: Callable[[], None]) -> Callable[[], None]:

@@ -7,16 +7,16 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from puncta.codec.output import new_file
 from puncta.codec.tile import TileSettings, encode_tile
-from puncta.errors import SettingsError
 from puncta.nn.lanes import LANES
 from puncta.nn.models import Model, Models, Weights
 from puncta.nn.samples import Samples
+from puncta.training.checkpoint import Checkpoint, Parts, best_device
 from puncta.training.student import Lessons, Loss, Student
 from puncta.workers import Workers
 
@@ -43,15 +43,20 @@ class Course:
 
 
 def collect(
-    teacher: Mapping[str, Weights], draw: Draw, seeds: range, threads: int | None
+    teacher: Mapping[str, Weights],
+    draw: Callable[..., Any],
+    seeds: range,
+    threads: int | None,
+    coder: Callable[..., object] = encode_tile,
 ) -> dict[str, list[Samples]]:
+    """`coder` takes what was drawn, then the models and the workers."""
     model = Model.of(teacher)
 
     def code(seed: int) -> dict[str, list[Samples]]:
         models = Models([model, *Models.for_effort("fast").models])
         models.collected = {name: [] for name in teacher}
         with Workers(1) as own:
-            encode_tile(*draw(np.random.default_rng(seed)), models, own)
+            coder(*draw(np.random.default_rng(seed)), models, own)
         return models.collected
 
     with Workers(threads) as workers:
@@ -76,37 +81,20 @@ class Trainer:
     def __init__(
         self, start: Nets, losses: Mapping[str, Loss], course: Course, checkpoint: Path
     ) -> None:
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.course, self.checkpoint, self.done = course, checkpoint, 0
+        self.device, self.course = best_device(), course
         torch.manual_seed(0)
-        torch.backends.cuda.matmul.allow_tf32 = True
         self.students = {
             model: {name: Student(net, losses[name], self.device) for name, net in nets.items()}
             for model, nets in start.items()
         }
-        self.identity = [repr(course), *(Model.of(nets).digest.hex() for nets in start.values())]
-        if checkpoint.exists():
-            self.resume()
-
-    def parts(self) -> list[torch.nn.Module | torch.optim.Optimizer]:
         students = [student for nets in self.students.values() for student in nets.values()]
-        return [*students, *(student.optimiser for student in students)]
+        parts: Parts = [*students, *(student.optimiser for student in students)]
+        identity = [repr(course), *(Model.of(nets).digest.hex() for nets in start.values())]
+        self.checkpoint = Checkpoint(checkpoint, identity, parts, self.device)
 
-    def resume(self) -> None:
-        try:
-            saved = torch.load(self.checkpoint, self.device, weights_only=True)
-            is_ours = saved["identity"] == self.identity
-        except Exception:  # torch raises whatever its unpickler trips over
-            is_ours = False
-        if not is_ours:
-            raise SettingsError(
-                f"{self.checkpoint}: is not from this training; remove it to restart"
-            )
-        self.done = saved["done"]
-        for part, state in zip(self.parts(), saved["states"], strict=True):
-            part.load_state_dict(state)
-            for group in getattr(part, "param_groups", ()):
-                group["capturable"] = self.device.type == "cuda"
+    @property
+    def done(self) -> int:
+        return self.checkpoint.done
 
     def nets(self) -> Nets:
         return {
@@ -114,7 +102,12 @@ class Trainer:
             for model, nets in self.students.items()
         }
 
-    def run(self, draw: Draw, threads: int | None = None) -> Iterator[dict[str, float]]:
+    def run(
+        self,
+        draw: Callable[..., Any],
+        threads: int | None = None,
+        coder: Callable[..., object] = encode_tile,
+    ) -> Iterator[dict[str, float]]:
         """Gives each round's mean loss for each net, in bits a sample."""
         course = self.course
         while self.done < course.rounds:
@@ -122,15 +115,12 @@ class Trainer:
             seeds = range(self.done * course.clouds, (self.done + 1) * course.clouds)
             torch.manual_seed(self.done)
             report = {}
-            for name, runs in collect(teacher, draw, seeds, threads).items():
+            for name, runs in collect(teacher, draw, seeds, threads, coder).items():
                 if any(run.counts[1] for run in runs):
                     lessons = as_lessons(runs, teacher[name].layers[0].shape[1], self.device)
                     for model, nets in self.students.items():
                         loss = nets[name].study(lessons, course.batch, course.rates(self.done))
                         report[f"{model} {name}"] = loss / math.log(2)
                     del lessons
-            self.done += 1
-            states = [part.state_dict() for part in self.parts()]
-            with new_file(self.checkpoint, force=True) as file:
-                torch.save({"identity": self.identity, "done": self.done, "states": states}, file)
+            self.checkpoint.finish_round()
             yield report

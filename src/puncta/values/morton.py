@@ -49,3 +49,9 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
         packed &= (1 << index_bits) - 1
         order = order[packed] if shift else packed
     return order
+
+
+def distinct(codes: np.ndarray) -> np.ndarray:
+    """Sorted. NumPy's own `unique` hashes first, which takes many times as long."""
+    codes = np.sort(codes)
+    return codes[np.diff(codes, prepend=-1) > 0]

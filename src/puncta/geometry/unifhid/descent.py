@@ -1,0 +1,96 @@
+"""The one walk down a tree, level by level, that both encodes and decodes."""
+
+import copy
+
+import numpy as np
+
+from puncta.geometry.hints import HINT_INPUTS, Hints
+from puncta.geometry.octree import INPUTS, LevelCoder
+from puncta.geometry.unifhid.bottleneck import LARGEST, code_latents, new_trace
+from puncta.geometry.unifhid.modules import LATENTS, SHAPES, Stage
+from puncta.geometry.unifhid.nodes import Nodes
+from puncta.geometry.unifhid.source import Children, Leaves, Tree, View
+from puncta.geometry.unifhid.style import GREATEST_PRICE, Mode, Style
+from puncta.nn.lanes import LANES
+from puncta.nn.models import Models
+from puncta.nn.sparse import ExactLayers, Features, matrices_of
+from puncta.stream.range_coder import RangeCoder, code_choice, with_room
+from puncta.workers import Workers
+
+BACKBONE, HEAD = "unifhid", "unifhid-octree"
+DEAD_ZONE = 0.0
+
+
+class Descent:
+    """An encoder has the true `tree`. Without `workers`, all runs on the caller's thread."""
+
+    def __init__(
+        self,
+        coder: RangeCoder,
+        models: Models,
+        workers: Workers | None,
+        origin: np.ndarray | None,
+        tree: Tree | None,
+        reference: Tree | None = None,
+    ) -> None:
+        self.coder, self.nodes = coder, Nodes.root(origin)
+        self.layers = ExactLayers(matrices_of(models[BACKBONE], SHAPES), workers)
+        self.octree = LevelCoder(models[HEAD], INPUTS + HINT_INPUTS)
+        self.view = tree and View.from_root(tree)
+        self.reference = reference and View.from_root(reference)
+        self.features: Features = None
+
+    def fork(self) -> "Descent":
+        """A copy in which to try coding this level another way."""
+        fork = copy.copy(self)
+        fork.coder, fork.octree = copy.deepcopy((self.coder, self.octree))
+        fork.nodes = self.nodes.uncoded()
+        return fork
+
+    def enter(self, style: Style, leaves: Leaves | None = None) -> Stage:
+        """Find this level's features, and code its latents if the style has any."""
+
+        def bottleneck(stage: Stage, prior: np.ndarray) -> np.ndarray:
+            latents = np.zeros((len(prior), LANES), np.float32)
+            truth: Leaves | Children | None = leaves or (self.view and self.view.children())
+            if truth:
+                exact = stage.conditional_encoder(truth, prior)[:, :LATENTS]
+                sizes = np.minimum(np.floor(np.abs(exact) + np.float32(0.5 - DEAD_ZONE)), LARGEST)
+                latents[:, :LATENTS] = np.nan_to_num(np.copysign(sizes, exact))
+            odds = stage.latent_odds(prior)
+            self.coder = code_latents(self.coder, odds, self.nodes.table, latents, new_trace())
+            return latents
+
+        stage, parents, self.features = (
+            Stage.of(self.layers, self.nodes, style, self.reference),
+            self.features,
+            None,
+        )
+        self.features = stage.features(parents, bottleneck)
+        return stage
+
+    def guesses(self, style: Style) -> np.ndarray:
+        return self.enter(style).child_guesses(self.features)
+
+    def code_children(
+        self,
+        height: int,
+        masks: np.ndarray,
+        has_features: bool = False,
+        leeways: np.ndarray | None = None,
+    ) -> None:
+        """Feature-assisted octree coding. Decoding fills in `masks`, and encoding reads them."""
+        kind = Mode.FINAL * (not height) if self.nodes.origin is None else Mode.SPARSE
+        style = Style(Mode.EXACT | Mode.DEEP | kind, GREATEST_PRICE if has_features else None)
+        guesses, level = self.guesses(style), self.nodes.level
+        hints = Hints.of(level, self.features, guesses, leeways)
+        self.coder = self.octree.code(self.coder, level, height, masks, hints)
+
+    def code_choice(self, count: int, value: int) -> int:
+        self.coder = with_room(self.coder, 1)
+        return int(code_choice(self.coder, count, value))
+
+    def descend(self, masks: np.ndarray) -> None:
+        self.nodes = self.nodes.children(masks)
+        self.view = self.view and self.view.below(self.nodes.level.homes)
+        self.reference = self.reference and self.reference.below(self.nodes.level.homes)

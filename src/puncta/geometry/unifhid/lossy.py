@@ -1,0 +1,148 @@
+"""Lossy geometry through UniFHiD: exact levels, and then feature coding or the point branch."""
+
+import math
+
+import numpy as np
+
+from puncta.geometry.lossy import Bounds, Points
+from puncta.geometry.octree import count_children, masks_of
+from puncta.geometry.rounding import Cells, centres, places_of
+from puncta.geometry.unifhid.balance import balanced_count, balanced_reach
+from puncta.geometry.unifhid.descent import Descent
+from puncta.geometry.unifhid.offsets import points_from
+from puncta.geometry.unifhid.plan import Plan
+from puncta.geometry.unifhid.planning import plan_for
+from puncta.geometry.unifhid.reconstruction import MOST_CANDIDATES, Candidates, likeliest_children
+from puncta.geometry.unifhid.source import FINER_LEVELS, Leaves, Tree
+from puncta.nn.models import Models
+from puncta.stream.container import MAX_TILE_RECORDS
+from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder
+from puncta.stream.wire import Cursor, damaged
+from puncta.values.morton import distinct, morton_codes
+from puncta.workers import Workers
+
+SURPLUS = 1.25  # children kept above the last level, for each true one: later levels prune
+SURE, FAVOUR = 1e3, 2.5  # added to the best score in an exact node, and in a guessed one
+FERTILITY_STEPS = 16
+REACHES = 32, 2.0  # how many the point branch may choose from, and the longest
+
+
+def most_nodes(count: int) -> int:
+    return 4 * count + 64
+
+
+class Coding:
+    """Encodes, given the `tree`, or decodes `count` points."""
+
+    def __init__(
+        self, plan: Plan, bounds: Bounds, count: int, tree: Tree | None, workers: Workers
+    ) -> None:
+        self.plan, self.bounds, self.count, self.tree = plan, bounds, count, tree
+        self.depth, self.workers = plan.depth(bounds), workers
+
+    def reference(self) -> Tree | None:
+        if self.bounds.previous is None:
+            return None
+        places = np.array(list(places_of(self.bounds.previous, self.bounds, self.plan.side)))
+        finer = 0 if self.plan.height else FINER_LEVELS
+        return Tree.around(places / self.plan.scale, self.depth, finer)
+
+    def exact_levels(self, coder: RangeCoder, models: Models) -> Descent:
+        levels, tree, origin = self.depth - self.plan.height, self.tree, None
+        if not self.plan.height:
+            origin = -self.bounds.low / self.plan.cell_size(self.bounds) / (1 << self.depth)
+        needs_view = self.plan.height and (self.plan.price or self.plan.slack)
+        truth = tree if needs_view else None
+        descent = Descent(coder, models, self.workers, origin, truth, self.reference())
+        for depth in range(levels):
+            masks = tree.masks_at(depth).copy() if tree else np.zeros(len(descent.nodes), np.uint8)
+            view = descent.view if self.plan.slack and depth == levels - 1 else None
+            leeways = view.leeways(self.plan.slack) if view else None
+            descent.code_children(self.depth - 1 - depth, masks, leeways=leeways)
+            count_children(masks, most_nodes(self.count))
+            descent.descend(masks)
+        return descent
+
+    def guessed_levels(self, descent: Descent, truth: Cells | None) -> np.ndarray:
+        plan = self.plan
+        for below in range(plan.height):
+            style, nodes = plan.style_at(below), descent.nodes.level.cells
+            if not style.price:
+                descent.view = None
+            guesses, favour = descent.guesses(style), FAVOUR if below else SURE
+            if left := plan.height - 1 - below:
+                count = self.code_count(descent, self.depth - left)
+                descent.descend(likeliest_children(nodes, guesses, favour, count))
+        candidates = Candidates.of(nodes, guesses, plan.scale, plan.top(self.bounds), favour)
+        count = self.count
+        if truth:
+            count = balanced_count(candidates, truth.cells, max(plan.height + 1, 3), self.workers)
+            count = min(count, len(candidates.scores), MAX_TILE_RECORDS)
+        if count > len(candidates.scores):
+            raise damaged("lossy positions have the wrong number of points")
+        return centres(candidates.voxels(candidates.likeliest(count)), plan.side, self.bounds)
+
+    def code_count(self, descent: Descent, depth: int) -> int:
+        """How many children to keep, in sixteenths of the nodes."""
+        nodes = len(descent.nodes)
+        wanted = SURPLUS * len(self.tree.masks_at(depth)) / nodes if self.tree else 0
+        steps = descent.code_choice(
+            8 * FERTILITY_STEPS, round(min(wanted, 8) * FERTILITY_STEPS) - 1
+        )
+        if (count := nodes * (steps + 1) // FERTILITY_STEPS) > most_nodes(self.count):
+            raise damaged("lossy positions have more cells than points")
+        return max(count, 1)
+
+    def placed_points(self, descent: Descent, leaves: Leaves | None) -> np.ndarray:
+        offsets = descent.enter(self.plan.style_at(0), leaves).point_offsets(descent.features)
+        offsets = np.nan_to_num(offsets).clip(-0.5, 0.5)
+        reaches = np.square(np.arange(1, REACHES[0] + 1) / REACHES[0]) * REACHES[1]
+        cells = descent.nodes.level.cells
+        choice = balanced_reach(cells, offsets, leaves, reaches, self.workers) if leaves else 0
+        places = points_from(cells, offsets, reaches[descent.code_choice(len(reaches), choice)])
+        low, step = self.bounds.low, self.bounds.step
+        positions = places * self.plan.cell_size(self.bounds) + (low[:, None] - step / 2)
+        if not self.bounds.is_whole:
+            return positions
+        # On the cloud's own grid, two offsets may meet.
+        settled = self.bounds.settle(positions)
+        settled = settled.take(np.lexsort(settled), axis=1)
+        return settled.compress(np.diff(settled, prepend=np.inf).any(axis=0), axis=1)
+
+
+def encode_as(
+    plan: Plan, points: Points, voxels: Cells | None, models: Models, workers: Workers
+) -> tuple[bytes, np.ndarray] | None:
+    bounds, leaves = points.bounds, None
+    if not voxels:
+        leaves, codes = Leaves.of(np.array(list(places_of(points.positions, bounds, plan.side))))
+    elif plan.stretch:
+        codes = distinct(morton_codes(((voxels.cells + 0.5) / plan.scale).astype(np.int32)))
+    else:
+        codes = voxels.codes
+    tree = Tree.of(masks_of(codes, plan.depth(bounds)))
+    if 2 * len(tree.masks_at(tree.depth - 1)) * math.ceil(2 * plan.scale) ** 3 > MOST_CANDIDATES:
+        return None
+    coding = Coding(plan, bounds, MAX_TILE_RECORDS, tree, workers)
+    descent = coding.exact_levels(new_encoder(), models)
+    if voxels:
+        decoded = coding.guessed_levels(descent, voxels)
+    else:
+        decoded = coding.placed_points(descent, leaves)
+    return plan.pack() + finish(descent.coder), decoded
+
+
+def encode(
+    points: Points, error: float, effort: str, models: Models, workers: Workers
+) -> tuple[bytes, np.ndarray] | None:
+    plan, voxels = plan_for(points, error)
+    return encode_as(plan, points, voxels, models, workers)
+
+
+def decode(
+    payload: bytes, bounds: Bounds, count: int, models: Models, workers: Workers
+) -> np.ndarray:
+    cursor = Cursor.over(payload, "a chunk of lossy positions")
+    coding = Coding(Plan.unpack(cursor), bounds, count, None, workers)
+    descent = coding.exact_levels(new_decoder(cursor.take(cursor.remaining)), models)
+    return (coding.guessed_levels if coding.plan.height else coding.placed_points)(descent, None)
