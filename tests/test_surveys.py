@@ -108,7 +108,8 @@ def test_names_and_types_are_only_hints():
     records = flight()
     plain = rename_fields(records, {"gps_time": "a", "bit_fields": "b", "intensity": "c"})
     fields = {name: plain[name] for name in plain.dtype.names[3:]}
-    cloud = puncta.Cloud(puncta.Cloud.from_records(records).positions / 100, **fields)
+    centred = puncta.Cloud.from_records(records).positions - [12_000, 51_000, 0]
+    cloud = puncta.Cloud(centred / 100, **fields)
     data = puncta.encode(cloud)
     assert puncta.decode(data).records.tobytes() == cloud.records.tobytes()
     assert len(data) < 1.03 * len(puncta.encode(puncta.Cloud.from_records(records)))

@@ -17,11 +17,11 @@ from puncta.workers import Workers
 BEST_FIELD_GAIN = 0.75  # bolder than for a whole file, since a miss here breaks no promise
 
 
-def attribute_order(dtype: np.dtype) -> list[int]:
-    """The fields beside the positions. Green goes before red, as it predicts red and blue best."""
+def attribute_order(dtype: np.dtype, green_first: bool = True) -> list[int]:
+    """The fields beside the positions. Green before red suits every net but a wide one."""
     names, positions = names_of(dtype), position_fields(dtype) or ()
     fields = [field for field, name in enumerate(names) if name not in positions]
-    for at in range(1, len(fields)):
+    for at in range(1, len(fields) if green_first else 0):
         first, second = (names[field].lower() for field in fields[at - 1 : at + 1])
         if (first, second) == ("r", "g") or first.replace("red", "green") == second != first:
             fields[at - 1], fields[at] = fields[at], fields[at - 1]

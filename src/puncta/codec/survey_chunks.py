@@ -15,6 +15,7 @@ from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import Cursor, damaged, varint
 from puncta.values.fields import decode_fields, start_encoding
 from puncta.values.scaling import Scaled, evenly_scaled
+from puncta.values.splits import Kind, choose_split
 from puncta.values.survey.roles import (
     axis_order,
     pulse_starts,
@@ -46,8 +47,15 @@ def may_be_survey(records: np.ndarray) -> bool:
     positions = position_columns(records)
     if len(records) < FEWEST_RECORDS or not positions:
         return False
-    has_returns = pulse_starts(records[:1]) is not None
-    return has_returns or (not surrounds_origin(positions) and runs_in_lines(positions))
+    if pulse_starts(records[:1]) is not None:
+        return True
+    x, _, z = position_numbers(records.dtype)
+    return runs_in_lines(positions) and choose_split(records, x, [z]).kind is not Kind.RAY
+
+
+def may_be_sweep(records: np.ndarray) -> bool:
+    """Whether the coder of spinning sensors should have the first look."""
+    return pulse_starts(records[:1]) is None and surrounds_origin(position_columns(records))
 
 
 @dataclass(frozen=True)

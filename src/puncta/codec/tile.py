@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from puncta.codec.positions import (
     position_numbers,
 )
 from puncta.codec.records import copy_of, names_of, take
-from puncta.codec.survey_chunks import Survey, decode_survey, may_be_survey
+from puncta.codec.survey_chunks import Survey, decode_survey, may_be_survey, may_be_sweep
 from puncta.codec.sweeps import decode_sweep, start_readings
 from puncta.geometry import voxels
 from puncta.nn.models import Models
@@ -30,6 +30,7 @@ from puncta.stream import zstd
 from puncta.stream.chunk import Chunk, Coder, bytes_in
 from puncta.stream.wire import damaged
 from puncta.values.bits import runs_of
+from puncta.values.further import is_wide_net
 from puncta.values.slabs import Slab
 from puncta.workers import Workers
 
@@ -107,12 +108,13 @@ class TileEncoder:
         workers: Workers,
         may_survey: bool = True,
     ) -> None:
-        survey = survey_of(records, settings, models, workers) if may_survey else None
-        if survey:
+        geometry = cache(partial(code_geometry, records, settings, models, workers))
+        may_survey = may_survey and not (may_be_sweep(records) and geometry()[0].sweep)
+        if survey := may_survey and survey_of(records, settings, models, workers):
             positions = Positions(lambda: survey.encode(settings.effort, models, workers, taken))
             self.error = 0.0
         else:
-            positions, records, self.error = code_geometry(records, settings, models, workers)
+            positions, records, self.error = geometry()
         if positions.source_rows is not None:
             records = take(records, positions.source_rows)
         elif settings.lossy:
@@ -138,13 +140,13 @@ class TileEncoder:
         self, records: np.ndarray, left_out: Container[int]
     ) -> Callable[[int], list[Chunk]]:
         """The result waits for the chunks, given how many precede them."""
-        unsurveyed = (f for f in attribute_order(records.dtype) if f not in self.surveyed)
-        wanted = [field for field in unsurveyed if field not in left_out]
         models, workers = self.models, self.workers
+        in_order = attribute_order(records.dtype, not is_wide_net(models["space"]))
+        wanted = [f for f in in_order if f not in self.surveyed and f not in left_out]
         rings = start_readings(self.sweep(), records, wanted, models, workers) if self.sweep else {}
         fields = dict.fromkeys(field for field in wanted if field not in rings)
         columns = position_columns(records)
-        slabs = Slab.cut(len(records), columns, self.uses_octree) if fields else []
+        slabs = Slab.suiting(models, len(records), columns, self.uses_octree) if fields else []
         encoder = FieldEncoder(Coder.VALUES, records, fields, slabs, models, workers)
         return lambda before: encoder.chunks(before) + [wait() for wait in rings.values()]
 
@@ -214,7 +216,7 @@ def decode_functions(
     decode_survey(chunks, records, models, workers)
     decode_field_chunks(chunks, Coder.SCAN, records, Slab.cut(count, [], False), models, workers)
     if Coder.VALUES in single:
-        slabs = Slab.cut(count, positions, bool(octree) or is_moved)
+        slabs = Slab.suiting(models, count, positions, bool(octree) or is_moved)
         decode_field_chunks(chunks, Coder.VALUES, records, slabs, models, workers)
     lossy.decode_chunks(chunks, records, positions, models, workers)
     return records, decode_fields(chunks, records, positions, models, workers)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from puncta.codec.survey_chunks import may_be_survey
+from puncta.codec.survey_chunks import may_be_survey, may_be_sweep
 from puncta.nn.models import Models
 from puncta.training.examples import Corpus, own_files
 from puncta.training.losses import occupancy_loss, value_loss
@@ -15,6 +15,8 @@ from puncta.training.student import Loss, untrained
 from puncta.training.surveys import FAST_SURVEY_SHAPES, SURVEY_LOSSES, SURVEY_SHAPES, Surveys
 from puncta.training.sweeps import SWEEP_LOSSES, SWEEP_SHAPES, Sweeps
 from puncta.training.trainer import Course, Draw, Nets
+from puncta.training.widening import widened
+from puncta.values.further import WIDE_INPUTS, WIDE_OUTPUTS
 
 Shape = tuple[tuple[int, ...], tuple[float, ...]]
 """A net's widths, and its `nn.net.Schedule`."""
@@ -71,6 +73,16 @@ def raht_fast(corpus: Path) -> Recipe:
     return Recipe(untrained_nets(FAST_SHAPES), RAHT_LOSSES, Bodies(corpus), course)
 
 
+def values_best(corpus: Path) -> Recipe:
+    """Goes on from the default effort's net, so it needs far fewer clouds."""
+    widths, schedule = (WIDE_INPUTS, 96, 64, WIDE_OUTPUTS), (0.012, 60, 8, ALWAYS, 1)
+    start = {
+        "values-best": {"space": widened(Models.for_effort("default")["space"], widths, schedule)}
+    }
+    course = Course(rounds=4, clouds=20, steps=500, batch=2048, rate=1.5e-3)
+    return Recipe(start, EXACT_LOSSES, Corpus(corpus), course)
+
+
 def survey(corpus: Path) -> Recipe:
     course = Course(rounds=10, clouds=32, steps=350, batch=1024, rate=5e-3)
     return Recipe(untrained_nets(SURVEY_SHAPES), SURVEY_LOSSES, Surveys(corpus, "default"), course)
@@ -90,7 +102,8 @@ def sweeps(corpus: Path) -> Recipe:
 
 def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
     shipped, draw = Models.for_effort(effort), own_files(folder, effort, reorder)
-    losses = SURVEY_LOSSES if may_be_survey(draw(np.random.default_rng(0))[0]) else EXACT_LOSSES
+    records, _ = draw(np.random.default_rng(0))
+    losses = SURVEY_LOSSES if may_be_survey(records) and not may_be_sweep(records) else EXACT_LOSSES
     start = {effort: {name: shipped[name] for name in losses}}
     course = Course(rounds=4, clouds=12, steps=1000, batch=1024, rate=1e-3)
     return Recipe(start, losses, draw, course)
@@ -100,6 +113,7 @@ RECIPES: dict[str, Callable[[Path], Recipe]] = {
     "exact": exact,
     "raht": raht,
     "raht-fast": raht_fast,
+    "values-best": values_best,
     "survey": survey,
     "survey-fast": survey_fast,
     "sweeps": sweeps,

@@ -15,7 +15,6 @@ from puncta.nn.samples import Samples, keep, samples_for
 from puncta.stream.range_coder import RangeCoder, with_room
 from puncta.values.contexts import Route
 from puncta.values.features import (
-    INPUTS,
     LARGEST_STEP,
     LESSON_ROWS,
     OUTPUTS,
@@ -23,6 +22,16 @@ from puncta.values.features import (
     Channel,
     Context,
     describe,
+)
+from puncta.values.further import (
+    WIDE_INPUTS,
+    WIDE_LESSON_ROWS,
+    WIDE_OUTPUTS,
+    Further,
+    describe_further,
+    further_for,
+    hand_on,
+    is_wide_net,
 )
 from puncta.values.mixture import (
     AT_BOTTOM,
@@ -89,14 +98,17 @@ def code_batches(
     context: Context,
     counts: np.ndarray,
     channel: Channel,
+    further: Further | None,
     space: Workspace,
     samples: Samples,
 ) -> None:
-    """Decoding fills `channel.values`, and encoding reads it."""
+    """Decoding fills `channel.values`, and encoding reads it. Only a wide net looks `further`."""
     lesson, mixture, values, limit = space.lesson, space.mixture, channel.values, channel.limits[0]
     for batch in range(len(counts)):
         start = (batch + 1) * LANES
         describe(context, channel, start, space.work, lesson, net.units)
+        if further is not None:
+            describe_further(context, channel, further, start, space.work, lesson, net.units)
         predict(net)
         shape_mixture(net, lesson, mixture)
         for lane in range(LANES):
@@ -113,6 +125,8 @@ def code_batches(
             put_lane(lesson, AT_TOP, lane, base + change == limit - 1)
             miss = min(max(change - get_lane(mixture, GUESS, lane), -LARGEST_STEP), LARGEST_STEP)
             channel.misses[turn, 1] = np.int64(miss / MISS_STEP) * MISS_STEP
+        if further is not None:
+            hand_on(further, start, lesson, mixture)
         keep(samples, net, lesson)
         if is_learning(net):
             blame(net, lesson, mixture)
@@ -137,11 +151,14 @@ def code_channel(
         table[:, 2 + index], misses[index] = reference.values, reference.misses
         limits[1 + index] = reference.limit
     channel = Channel(by_turn, table, table.view(np.float32), misses, limits)
-    rows = (aligned((count, LANES)) for count in (WORK_ROWS, LESSON_ROWS, MIXTURE_ROWS))
-    space = Workspace(next(rows), next(rows), next(rows), aligned(LANES), aligned(LANES, np.int32))
     name = "records" if route.context.along_records else "space"
-    net = new_net(models[name], INPUTS, (OUTPUTS,))
-    samples = samples_for(models, name, net.widths[0] + LESSON_ROWS, len(route.counts))
+    net = new_net(models[name], WIDE_INPUTS, (OUTPUTS, WIDE_OUTPUTS))
+    is_wide = is_wide_net(models[name])
+    further = further_for(route.surroundings(), misses) if is_wide else None
+    lesson_rows = WIDE_LESSON_ROWS if is_wide else LESSON_ROWS
+    rows = (aligned((count, LANES)) for count in (WORK_ROWS, lesson_rows, MIXTURE_ROWS))
+    space = Workspace(next(rows), next(rows), next(rows), aligned(LANES), aligned(LANES, np.int32))
+    samples = samples_for(models, name, net.widths[0] + lesson_rows, len(route.counts))
     coder = with_room(coder, turns * most_rounds(limit))
-    code_batches(coder, net, route.context, route.counts, channel, space, samples)
+    code_batches(coder, net, route.context, route.counts, channel, further, space, samples)
     return coder, Coded(route, by_turn, channel.misses[:, 1].copy(), limit)

@@ -1,5 +1,7 @@
 """The two orders in which values are coded, each with the neighbours that it offers."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from puncta.jit import kernel
 from puncta.nn.lanes import LANES, aligned, whole_batches
 from puncta.values.bits import bulk_of
 from puncta.values.features import NEIGHBOURS, Context
+from puncta.values.further import Surroundings, surroundings_of
 from puncta.values.morton import stable_order
 from puncta.values.nearest import nearest_earlier
 
@@ -27,6 +30,7 @@ class Route(NamedTuple):
     context: Context
     rows: np.ndarray
     counts: np.ndarray
+    surroundings: Callable[[], Surroundings]  # found when first needed
 
 
 @np.errstate(all="ignore")
@@ -65,7 +69,8 @@ def route_of(
     gaps = np.sort((x + y + z)[x + y + z > 0])
     unit = 1 / np.sqrt(float(gaps[len(gaps) // 2])) if len(gaps) else 1.0
     turns = np.arange(len(arranged), dtype=np.int32)
-    return Route(Context(arranged, neighbours, turns, float(unit), along_records), rows, counts)
+    context = Context(arranged, neighbours, turns, float(unit), along_records)
+    return Route(context, rows, counts, cache(partial(surroundings_of, arranged)))
 
 
 def through_space(places: np.ndarray) -> Route:

@@ -40,7 +40,8 @@ OUTPUTS = KERNEL + LESSON_ROWS - TAPS
 VALUE, MISS, FIRST, SECOND, X, Y, Z, WEIGHT, NEAR_ROWS = range(9)
 MOMENTS = NEIGHBOURS * NEAR_ROWS
 MATRIX = MOMENTS + 8
-WORK_ROWS = MATRIX + (NEIGHBOURS + 3) * NEIGHBOURS
+FITTED = MATRIX + (NEIGHBOURS + 3) * NEIGHBOURS  # two slopes, the zoom and two gains
+WORK_ROWS = FITTED + 5
 
 LARGEST_STEP = 2.0**26  # keeps fourth powers finite
 LARGEST_OFFSET = 30.0
@@ -87,6 +88,7 @@ def measure_neighbours(context: Context, start: int, work: np.ndarray) -> None:
     # A power of two, so that a lattice stays one: the fourth neighbour lies 1.2 to 2.4 away.
     reach = sqrt(most(squared(near(work, 3, X), near(work, 3, Y), near(work, 3, Z)), 0.01))
     zoom, total = 1.0 / reinterpret(reinterpret(reach * (1 / 1.2)) & 0x7F800000), floats(0.0)
+    put(work, FITTED + 2, zoom)
     for k in range(NEIGHBOURS):
         for row in range(X, X + 3):
             put(work, k * NEAR_ROWS + row, flush(clamp(near(work, k, row) * zoom, LARGEST_OFFSET)))
@@ -251,6 +253,8 @@ def describe(
     base, first_here, second_here = fetch_values(context, channel, start, work)
     value, first, second = centre(work, VALUE), centre(work, FIRST), centre(work, SECOND)
     slope_a, slope_b, aa, bb, gain_a, gain_b = fit_references(work, (value, first, second))
+    for row, fitted in (0, slope_a), (1, slope_b), (3, gain_a), (4, gain_b):
+        put(work, FITTED + row, fitted)
     mean = value - slope_a * first - slope_b * second
     nearest, next_nearest = near(work, 0, VALUE), near(work, 1, VALUE)
     scatter, missed = floats(0.0), floats(0.0)

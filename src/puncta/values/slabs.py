@@ -11,6 +11,7 @@ from puncta.stream.range_coder import finish, new_decoder, new_encoder
 from puncta.values.bits import ordinals, roughness, runs_of
 from puncta.values.coder import Coded, code_channel
 from puncta.values.contexts import Route, along_records, places_of, through_space
+from puncta.values.further import is_wide_net
 from puncta.values.scales import narrowest
 
 TWO_SLABS = 100_000  # points from which a second thread is worth restarting adaptation for
@@ -55,6 +56,17 @@ class Slab:
         return [
             cls(rows, positions) for rows in np.array_split(np.arange(count), slab_count(count))
         ]
+
+    @classmethod
+    def suiting(
+        cls, models: Models, count: int, positions: Sequence[np.ndarray], by_space: bool
+    ) -> list[Self]:
+        """A wide net spares no time: one slab, swept lengthwise for the narrowest front."""
+        if not (positions and is_wide_net(models["space"])):
+            return cls.cut(count, positions, by_space)
+        places = places_of([column[:: count // SAMPLE + 1] for column in positions])
+        axes = np.argsort(-np.ptp(places[:, :3], axis=0), kind="stable")
+        return [cls(np.arange(count), [positions[axis] for axis in axes])]
 
     def route(self, follows_records: bool) -> Route:
         # Not a cached_property: before Python 3.12 its lock is shared by all slabs.

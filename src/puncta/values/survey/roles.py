@@ -61,7 +61,7 @@ def runs_in_lines(positions: Sequence[np.ndarray]) -> bool:
 
 
 def surrounds_origin(positions: Sequence[np.ndarray]) -> bool:
-    """As a sweep or a depth view does in its sensor's own frame."""
+    """As a sweep does in its sensor's own frame."""
     return any(
         (sample < 0).any() and (sample > 0).any() for sample in map(spread_sample, positions[:2])
     )
