@@ -95,10 +95,10 @@ class Models:
         cls, effort: str, own: Model | None = None, *, lossy: bool = False, deep: bool = False
     ) -> Self:
         """`lossy` adds the nets of lossy attributes, and `deep` those of UniFHiD."""
-<<<<<<< HEAD
+        exact = "default" if effort == "best" else effort
         names = [f"values-{effort}", exact, f"sweep-{exact}", f"survey-{effort}"]
-        names = [f"values-{effort}", *names, f"survey-{effort}"]
->>>>>>> 77cab4c (Let a wide value net see further, at best effort)
+        names += [f"raht-{effort}"] * lossy + ["unifhid"] * deep
+        chosen = [shipped_models()[name] for name in names if name in shipped_models()]
         if own and not any(name in model.nets for model in chosen for name in own.nets):
             raise SettingsError(
                 f"these settings use none of the model's nets: {', '.join(own.nets)}"
