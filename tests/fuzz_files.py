@@ -20,6 +20,7 @@ from puncta import formats
 from puncta.cloud import Cloud
 from puncta.errors import PunctaError
 from puncta.formats.e57.pages import checksums
+from puncta.formats.words import same_words
 
 MEMORY = 1 << 30
 SECONDS = 1
@@ -116,16 +117,21 @@ def mutated_e57(data, chance):
 
 
 def attempt(data, suffix, target):
-    """Whether the file was read. What is read must be written and read again unchanged."""
+    """Whether the file was read. What is read must be written again with the same values."""
     try:
         cloud = as_cloud(data, suffix)
     except PunctaError as error:
         assert str(error).startswith(f"input{suffix}: "), error
         return False
-    again = as_cloud(as_bytes(cloud, cloud.layout.format), suffix)
-    assert len(again) == len(cloud)
-    if suffix in (".las", ".laz", ".e57", ".npy", ".npz"):
-        assert again.records.tobytes() == cloud.records.tobytes()
+    written = as_bytes(cloud, cloud.layout.format)
+    reader = formats.reader_for(io.BytesIO(data), f"input{suffix}")
+    if reader.words_in:
+        files = io.BytesIO(written), io.BytesIO(data)
+        assert reader.too_precise or same_words(*files, reader.words_in)
+    elif reader.is_text:
+        assert len(as_cloud(written, suffix)) == len(cloud)
+    else:
+        assert as_cloud(written, suffix).records.tobytes() == cloud.records.tobytes()
     with suppress(PunctaError):
         as_bytes(cloud, target)
     return True

@@ -89,6 +89,11 @@ def test_objects_and_short_files_are_refused(folder):
         puncta.read("in.npy")
 
 
+def test_a_field_of_one_column_keeps_its_shape(folder):
+    puncta.write("out.npz", Cloud(MATRIX[:, :3], weight=MATRIX[:, 3:]))
+    assert np.array_equal(np.load("out.npz")["weight"], MATRIX[:, 3:])
+
+
 def test_new_files_are_what_numpy_users_expect(folder, hill):
     puncta.write("bare.npy", Cloud(hill.positions))
     puncta.write("all.npy", hill)

@@ -66,6 +66,7 @@ def test_limits_are_refused_within_a_second_and_a_gigabyte(folder):
         "points.las": (las(False, ("<Q", 247, 10**17)), "cut short"),
         "points.laz": (las(True, ("<Q", 247, 10**17)), "do not hold"),
         "layer.laz": (las(True, ("<I", first_layer, 2**32 - 1)), "damaged"),
+        "code.laz": (las(True, ("<I", first_layer + 36, 2**32 - 1)), "damaged"),
         "header.las": (las(False, ("<I", 96, 17 << 20)), "at most 16 MB"),
         "points.npy": (npy((10**17, 3)), "cut short"),
         "fields.npy": (npy((1, 10**9)), "over the limit"),

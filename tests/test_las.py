@@ -142,6 +142,17 @@ def test_one_step_for_degrees_and_metres_is_refused(folder, cli):
     assert cli("encode", "in.las", "--precision", "0.02,0.02,0.1", "--effort", "fast").status == 0
 
 
+def test_lossy_geometry_leaves_a_true_header(folder, cli):
+    las = survey(0, 30_000)
+    assert (
+        cli("encode", saved(las, "in.laz"), "--geometry-quality", "20", "--effort", "fast")[0] == 0
+    )
+    cli("decode", "in.pnc", "-o", "out.laz")
+    again = laspy.read("out.laz")
+    assert len(again) < len(las) and again.vlrs[0].string == FEET
+    assert_true_header(again)
+
+
 def test_packed_bits_are_chosen_by_name(folder):
     las = survey()
     cloud = puncta.read(saved(las, "in.las"), fields="x,y,z,return_number,classification")

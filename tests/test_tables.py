@@ -115,6 +115,12 @@ def test_words_and_gaps_come_back(folder):
         puncta.write("out.ply", cloud)
 
 
+def test_missing_values_may_be_spelled_in_several_ways(folder, cli):
+    saved("x,y,z,w\n" + "1,2,3,\n1,2,3,NaN\n1,2,3,NA\n" * 200)
+    assert cli("encode", "in.csv", "--verify").status == 0
+    assert np.isnan(puncta.read("in.pnc")["w"]).all()
+
+
 def test_what_turns_up_late_is_read_as_well(folder):
     cloud = puncta.read(saved("1;2;3;4\n" * 150_000 + "1,5;2;3;oak\n"))
     assert cloud["x"][-1] == 1.5 and cloud["column_4"][[0, -1]].tolist() == ["4", "oak"]
@@ -172,6 +178,8 @@ def test_pts_keeps_its_scans_apart(folder):
     assert cloud["scan"].tolist() == [0, 0, 1] and written(cloud, "out.pts") == text
     fewer = puncta.Cloud.from_records(cloud.records[:0:-1], cloud.layout)
     assert written(fewer, "out.pts") == "1\n4 5 6 7\n1\n7 8 9 0\n"
+    too_low = "1\n1 2 3\n4 5 6\n"
+    assert written(puncta.read(saved(too_low, "in.pts")), "out.pts") == too_low
     with pytest.raises(FormatError, match="cut short: a scan has 1 rows, but announces 2"):
         puncta.read(saved(text[:11], "in.pts"))
 

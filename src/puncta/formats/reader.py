@@ -61,4 +61,5 @@ class Reader:
         """Everything after the records. Records not yet read are passed over."""
         for _ in self.runs(BLOCK_BYTES // self.dtype.itemsize + 1):
             pass
-        yield from self._tail
+        with blaming(self._records.name, FormatError):
+            yield from self._tail

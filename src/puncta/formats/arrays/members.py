@@ -87,6 +87,8 @@ def members_of(layout: Layout) -> tuple[list[Member], Part]:
             part = own and Part(Array.read(headers), tuple(map(str, own[0])), bool(own[1]))
             if part and not (part.array.is_numeric and part.fields):
                 raise ValueError
+            if part and not part.array.dtype.names and len(part.names) not in (1, part.width):
+                raise ValueError
             members.append(Member(str(name), bool(is_deflated), int(size), part or None))
         return members, next(each.part for each in members if each.name == lead and each.part)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError, StopIteration):

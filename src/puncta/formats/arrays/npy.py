@@ -39,7 +39,9 @@ class Array(NamedTuple):
         try:
             # Version 3 is version 2 in UTF-8, and NumPy offers no reader of its header.
             plain = text.decode().encode("ascii", "backslashreplace") if version == 3 else text
-            plain = re.sub(rb"(?<=\d)L(?=[,)])", b"", plain)  # Python 2's, which NumPy warns of
+            plain = re.sub(
+                rb"(?<=\d)\s*L(?=\s*[,)])", b"", plain
+            )  # Python 2's, which NumPy warns of
             header = io.BytesIO(len(plain).to_bytes(4, "little") + plain)
             shape, is_fortran, dtype = npy.read_array_header_2_0(header, 8 * LONGEST_HEADER)
         except Exception:  # it evaluates a literal, and passes on whatever that raises
@@ -138,7 +140,7 @@ class Part(NamedTuple):
             for run in runs:
                 rows = np.zeros((len(run), self.width), self.array.dtype)
                 for name, column in zip(self.names, self._columns(rows), strict=True):
-                    column[...] = run[name]
+                    column[...] = run[name].reshape(column.shape)
                 file.write(rows[:, plane].tobytes())
 
     def _columns(self, rows: np.ndarray) -> list[np.ndarray]:

@@ -92,8 +92,9 @@ def under_new_head(content: Content, lose: Lose, old: Layout | None) -> tuple[La
     point_format, places = _best_format(content, others, needs_modern=bool(system))
     extras = _extra_names([name for name in others if name not in places], point_format, lose)
 
-    head = Head.blank(4 if extras or old or point_format >= FIRST_MODERN else 2)
-    head.public["encoding"] = WKT_ENCODING * (point_format >= FIRST_MODERN)
+    uses_wkt = bool(system) or point_format >= FIRST_MODERN
+    head = Head.blank(4 if extras or old or uses_wkt else 2)
+    head.public["encoding"] = WKT_ENCODING * uses_wkt
     notes = Notes()
     if old:
         before, notes = Head.parse(old.head), Notes.parse(old.notes)._replace(nodes=())

@@ -8,6 +8,7 @@ import io
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import IO, NamedTuple
 
 import lazrs
@@ -25,6 +26,7 @@ TABLE = struct.Struct("<II")
 UNCHUNKED, CHUNKED, LAYERED = 1, 2, 3
 VARIABLE, USUAL_CHUNK = 0xFFFFFFFF, 50_000
 MOST_CHUNK_BYTES = 1 << 27  # in writing, where a chunk is held whole
+IMPOSSIBLE_START = b"\xff" * 4  # no encoder writes it, and lazrs panics on it
 MOST_CHUNKS = 1 << 22
 MOST_EXTRA_BYTES = 1 << 12  # the coder keeps several kB for each
 MOST_POINTS_A_BYTE = 1 << 12  # the arithmetic coder's probabilities are too coarse for more
@@ -154,7 +156,7 @@ def read_table(file: IO[bytes], head: Head, size: int) -> tuple[list[Chunk], int
     file.seek(table)
     version, count = TABLE.unpack(file.read(TABLE.size))
     damaged = "the table of the compressed points' chunks is damaged or cut short"
-    if version or count > min(MOST_CHUNKS, table - first):
+    if version or count > min(MOST_CHUNKS, table - first) or file.read(4) == IMPOSSIBLE_START:
         raise FormatError(damaged)
     file.seek(table)
     with _blamed(damaged):
@@ -184,7 +186,8 @@ def check_chunk(chunk: Chunk) -> None:
 
 def decompress(settings: Settings, data: bytes, points: int) -> Iterator[bytes]:
     damaged = "the compressed points are damaged or cut short"
-    if settings.compressor == LAYERED and not _layers_fit(settings, data, points):
+    starts = _stream_starts(settings, data, points)
+    if starts is None or any(data.startswith(IMPOSSIBLE_START, start) for start in starts):
         raise FormatError(damaged)
     alone = settings.for_one_chunk(points)
     table = packed_table(alone, [Chunk(points, len(data))])
@@ -198,15 +201,22 @@ def decompress(settings: Settings, data: bytes, points: int) -> Iterator[bytes]:
             yield bytes(records)
 
 
-def _layers_fit(settings: Settings, data: bytes, points: int) -> bool:
-    """A chunk is its first point, its count, the size of each layer, and the layers."""
+def _stream_starts(settings: Settings, data: bytes, points: int) -> list[int] | None:
+    """Where each arithmetic code starts, or None if they do not fit.
+
+    They follow the first point. In a layered chunk, its count and their sizes come between.
+    """
+    if settings.compressor != LAYERED:
+        return [settings.record_size]
     layers = sum(LAYERS.get(item.kind, item.size) for item in settings.items)
     numbers = struct.Struct(f"<{layers + 1}I")
     room = len(data) - settings.record_size - numbers.size
     if room < 0:
-        return False
+        return None
     count, *sizes = numbers.unpack_from(data, settings.record_size)
-    return count == points and sum(sizes) <= room
+    if count != points or sum(sizes) > room:
+        return None
+    return list(accumulate(sizes[:-1], initial=len(data) - room))
 
 
 def compress(settings: Settings, records: np.ndarray) -> bytes:

@@ -85,7 +85,8 @@ def _later_decimal(file: IO[bytes]) -> str:
 def _words_in(separator: str, decimal: str, file: IO[bytes]) -> Iterator[pa.Array]:
     for block in _blocks(file):
         words = cells.split(block, separator).words
-        if len(words := words.filter(pa.array(~cells.are_blank(words)))):
+        is_nan = pc.match_substring_regex(words, "(?i)^[-+]?nan$").to_numpy(zero_copy_only=False)
+        if len(words := words.filter(pa.array(~(is_nan | cells.are_blank(words))))):
             yield cells.with_points(words, decimal)
 
 
@@ -218,7 +219,9 @@ class _Table:
         for text, count in zip(self._notes.scans, counts, strict=True):
             sizes = [whole_number(word) for word in text.encode("latin-1").split()[:2]]
             stated = (sizes[0] or 0) * (1 if len(sizes) == 1 else sizes[1] or 0)
-            if count != stated:
+            if count > stated and self._format == "pts" and len(counts) == 1:
+                self._notes.scans = []  # nothing is missing, and the wrong count is kept as a title
+            elif count != stated:
                 cause = "cut short: " * (count < stated)
                 raise FormatError(f"{cause}a scan has {count:,} rows, but announces {stated:,}")
 
