@@ -11,9 +11,11 @@ from puncta.codec.field_chunks import FieldEncoder
 from puncta.codec.records import names_of
 from puncta.codec.sweeps import ring_labels
 from puncta.geometry import order
+from puncta.geometry.octree import code_tree
 from puncta.geometry.scan import exact
 from puncta.geometry.scan.analysis import Analysis
-from puncta.geometry.voxels import Voxels, start_encoding
+from puncta.geometry.unifhid import exact as unifhid
+from puncta.geometry.voxels import Voxels, Walk, start_encoding
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
 from puncta.values.slabs import Slab
@@ -21,6 +23,8 @@ from puncta.values.splits import Kind, choose_split
 from puncta.workers import Workers
 
 TRIAL_RECORDS = 16384
+
+WALKS: dict[Coder, Walk] = {Coder.OCTREE: code_tree, Coder.UNIFHID: unifhid.code_tree}
 
 Steps = Sequence[float | None]
 
@@ -49,11 +53,13 @@ def encode_positions(
     models: Models,
     workers: Workers,
     codec: str = "auto",
+    deep: bool = False,
 ) -> Positions:
+    """With `deep`, an octree goes through UniFHiD."""
     if not position_numbers(records.dtype):
         return Positions(list)
     steps = steps or (None, None, None)
-    rival = partial(without_rings, records, reorder, steps, models, workers, codec)
+    rival = partial(without_rings, records, reorder, steps, models, workers, codec, deep)
     if codec not in ("auto", "scan"):
         return rival()
     analysis = Analysis.of(position_columns(records), steps, ring_labels(records), workers)
@@ -68,7 +74,13 @@ def encode_positions(
 
 
 def without_rings(
-    records: np.ndarray, reorder: bool, steps: Steps, models: Models, workers: Workers, codec: str
+    records: np.ndarray,
+    reorder: bool,
+    steps: Steps,
+    models: Models,
+    workers: Workers,
+    codec: str,
+    deep: bool,
 ) -> Positions:
     def on_grid(part: np.ndarray) -> tuple[Voxels, order.Rule | None]:
         voxels = Voxels.of(position_columns(part), steps, workers)
@@ -78,7 +90,7 @@ def without_rings(
     if codec == "scan":
         return scan()
     voxels, rule = on_grid(records)
-    octree = partial(as_octree, records, voxels, rule, models, workers)
+    octree = partial(as_octree, records, voxels, rule, models, workers, deep)
     is_plain = not any(voxels.shifts) and (rule.is_exact if rule else voxels.is_dense())
     if is_plain or codec != "auto":
         return octree()
@@ -99,15 +111,24 @@ def size_of(positions: Positions) -> int:
 
 
 def as_octree(
-    records: np.ndarray, voxels: Voxels, rule: order.Rule | None, models: Models, workers: Workers
+    records: np.ndarray,
+    voxels: Voxels,
+    rule: order.Rule | None,
+    models: Models,
+    workers: Workers,
+    deep: bool = False,
 ) -> Positions:
     """With no `rule`, the order is given up."""
     rows = slice(None) if rule else voxels.traversal
-    tree = start_encoding(voxels, position_columns(records), rows, models, workers)
+    coder = Coder.UNIFHID if deep else Coder.OCTREE
+    walk = WALKS[coder]
+    if deep and not voxels.is_dense():
+        walk = partial(unifhid.code_tree, origin=voxels.origin())
+    tree = start_encoding(voxels, position_columns(records), rows, models, workers, walk)
     ordering = [workers.submit(order.pack, rule, voxels.traversal, *voxels.grid())] if rule else []
 
     def chunks() -> list[Chunk]:
-        octree = Chunk(Coder.OCTREE, position_numbers(records.dtype), (), tree())
+        octree = Chunk(coder, position_numbers(records.dtype), (), tree())
         return [octree, *(Chunk(Coder.ORDER, (), (0,), task.result()) for task in ordering)]
 
     return Positions(chunks, True, None if rule else voxels.traversal)

@@ -16,6 +16,7 @@ from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_fiel
 from puncta.codec.moving import Aim, decode_moved, move
 from puncta.codec.positions import (
     TRIAL_RECORDS,
+    WALKS,
     Positions,
     encode_positions,
     position_columns,
@@ -66,9 +67,9 @@ class CodedTile:
 def exact_positions(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> Positions:
-    return encode_positions(
-        records, settings.reorder, settings.steps, models, workers, settings.geometry_codec
-    )
+    codec = settings.geometry_codec
+    deep = codec == "unifhid" or (codec == "auto" and settings.effort == "best")
+    return encode_positions(records, settings.reorder, settings.steps, models, workers, codec, deep)
 
 
 def code_geometry(
@@ -205,11 +206,11 @@ def decode_functions(
     records = np.zeros(count, dtype)
     positions, numbers = position_columns(records), position_numbers(dtype)
     single = {chunk.coder: chunk for chunk in chunks}
-    if octree := single.get(Coder.OCTREE):
+    if octree := next((chunk for chunk in chunks if chunk.coder in WALKS), None):
         if octree.fields != numbers:
             raise damaged("an octree names fields that are not the positions")
         order = single[Coder.ORDER].payload if Coder.ORDER in single else None
-        voxels.decode(octree.payload, order, positions, models, workers)
+        voxels.decode(octree.payload, order, positions, models, workers, WALKS[octree.coder])
     decode_sweep(chunks, records, numbers, models, workers)
     is_moved = decode_moved(chunks, records, models, workers)
     decode_field_chunks(chunks, Coder.ZSTD, records, [], models, workers)
