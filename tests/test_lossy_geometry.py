@@ -24,6 +24,7 @@ from puncta.geometry.lossy import Candidate
 from puncta.metrics import compare
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
+from puncta.stream.wire import Cursor, reals
 from puncta.workers import Workers
 
 ROUNDED = {"geometry_codec": "octree", "effort": "fast"}
@@ -293,3 +294,22 @@ def test_a_survey_with_a_finer_step_in_z_has_its_error_in_real_units(folder):
     puncta.decode_file("a.pnc", "b.las")
     assert error == pytest.approx(distance(puncta.read("a.las"), puncta.read("b.las")), rel=1e-4)
     assert len(laspy.read("b.las").points) == puncta.info("a.pnc").points
+
+
+def test_loose_points_are_halved_for_the_learned_coder_and_each_part_has_its_own(monkeypatch):
+    learned, seen = stand_in(0.5, 1), []
+
+    def encode(points, *rest):
+        seen.append(points.positions.shape[1])
+        return learned.encode(points, *rest) if len(seen) == 2 else None
+
+    monkeypatch.setattr(moving, "LEARNED", {Coder.LOSSY_UNIFHID: learned._replace(encode=encode)})
+    monkeypatch.setattr(moving, "MOST_LOOSE_POINTS", 1500)
+    puncta.encode(Cloud(oriented().positions), geometry_quality=40, verify=True)
+    assert seen == [1000] * 4
+
+
+@given(st.lists(st.floats(allow_nan=False) | st.integers(-(2**33), 2**33).map(float), min_size=1))
+def test_reals_come_back_in_any_form(values):
+    cursor = Cursor.over(reals(values), "reals")
+    assert (list(cursor.reals(len(values))), cursor.remaining) == (values, 0)

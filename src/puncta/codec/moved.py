@@ -1,15 +1,15 @@
 """The chunk of lossy positions: parts that a candidate coded, then strays, which are exact."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntFlag
 from typing import NamedTuple
 
 import numpy as np
 
-from puncta.geometry import rounding
 from puncta.geometry.lossy import Bounds, Candidate
 from puncta.nn.models import Models
-from puncta.stream.wire import Cursor, blob, damaged, listed, reals, varint
+from puncta.stream.chunk import Coder
+from puncta.stream.wire import Cursor, damaged, reals, varint
 from puncta.values.bits import pack_array, read_array
 from puncta.workers import Workers
 
@@ -21,38 +21,44 @@ Aspect = tuple[float, float, float]
 """What makes the stored units of x, y and z equally long."""
 
 
+CODERS = Coder.LOSSY_OCTREE, Coder.LOSSY_UNIFHID, Coder.LOSSY_SCAN
+STRAYS = len(CODERS)
+CODER_BITS = 2
+
+
 class Has(IntFlag):
-    ASPECT = 1
-    STRAYS = 2
+    """The rest of a part's first byte, above its coder's place in `CODERS`, or `STRAYS`."""
 
-
-class Kind(IntFlag):
-    ROUNDED = 1
+    MORE = 1
     WHOLE = 2
+    GRID = 4
+    STEP = 8
+    ASPECT = 16
 
 
 class Part(NamedTuple):
+    coder: Coder
     bounds: Bounds
-    is_rounded: bool
     payload: bytes
     size: int
     """How many points it decodes to."""
 
-    def pack(self) -> bytes:
-        low, high, step, is_whole, _ = self.bounds
-        kind = Kind.ROUNDED * self.is_rounded + Kind.WHOLE * is_whole
-        head = varint(kind) + varint(self.size) + reals([*low, *high])
-        return head + reals([step]) + blob(self.payload)
+    def pack(self, aspect: Aspect, has_more: bool) -> bytes:
+        bounds = self.bounds
+        options = {
+            Has.STEP: reals([bounds.step]) * (bounds.step not in (0, 1)),
+            Has.ASPECT: reals(aspect) * (aspect != EVEN),
+            Has.MORE: (varint(self.size) + varint(len(self.payload))) * has_more,
+        }
+        has = Has.WHOLE * bounds.is_whole + Has.GRID * (bounds.step > 0)
+        has += sum(flag for flag, option in options.items() if option)
+        head = varint(has << CODER_BITS | CODERS.index(self.coder))
+        return head + reals([*bounds.low, *bounds.high]) + b"".join(options.values()) + self.payload
 
 
 def pack(parts: Sequence[Part], strays: Sequence[np.ndarray], aspect: Aspect) -> bytes:
-    has = Has.ASPECT * (aspect != EVEN) + Has.STRAYS * bool(len(strays[0]))
-    return (
-        varint(has)
-        + (reals(aspect) if has & Has.ASPECT else b"")
-        + listed(map(Part.pack, parts))
-        + (b"".join(map(pack_array, strays)) if has & Has.STRAYS else b"")
-    )
+    end = varint(STRAYS) + b"".join(map(pack_array, strays)) if len(strays[0]) else b""
+    return b"".join(part.pack(aspect, bool(end) or part is not parts[-1]) for part in parts) + end
 
 
 @np.errstate(all="ignore")
@@ -71,39 +77,46 @@ def store(
 
 def unpack(
     payload: bytes,
-    candidate: Candidate,
+    candidates: Mapping[Coder, Candidate],
     columns: Sequence[np.ndarray],
     models: Models,
     workers: Workers,
 ) -> None:
     """Fill in the columns."""
-    cursor, done, total = Cursor.over(payload, "a chunk of lossy positions"), 0, len(columns[0])
-    has = cursor.varint(Has.ASPECT | Has.STRAYS)
-    x, y, z = cursor.reals(3) if has & Has.ASPECT else EVEN
-    if not all(SMALLEST < factor < FARTHEST for factor in (x, y, z)):
-        raise damaged("lossy positions have an impossible aspect")
-    for _ in range(cursor.varint(total)):
-        kind, count = cursor.varint(Kind.ROUNDED | Kind.WHOLE), cursor.varint(total - done)
-        bounds = read_bounds(cursor, bool(kind & Kind.WHOLE))
+    cursor = Cursor.over(payload, "a chunk of lossy positions")
+    miscounted = damaged("lossy positions have the wrong number of points")
+    while left := len(columns[0]):
+        has, coder = divmod(cursor.varint(most=0x7F), 1 << CODER_BITS)
+        if coder == STRAYS:
+            for column in columns:
+                if len(strays := read_array(cursor, column.dtype, left)) != left:
+                    raise miscounted
+                column[:] = strays
+            break
+        bounds, aspect = read_bounds(cursor, has), read_aspect(cursor, has)
+        count = cursor.varint(left) if has & Has.MORE else left
+        own = cursor.blob() if has & Has.MORE else cursor.take(cursor.remaining)
         if not count:
-            raise damaged("a part of the lossy positions is empty")
-        decode = rounding.decode if kind & Kind.ROUNDED else candidate.decode
-        decoded = decode(cursor.blob(), bounds, count, models, workers)
+            raise miscounted
+        decoded = candidates[CODERS[coder]].decode(own, bounds, count, models, workers)
         if decoded.shape != (3, count):
-            raise damaged("lossy positions have the wrong number of points")
-        store([column[done : done + count] for column in columns], decoded, bounds, (x, y, z))
-        done += count
-    for column in columns:
-        strays = read_array(cursor, column.dtype, total) if has & Has.STRAYS else column[:0]
-        if len(strays) != total - done:
-            raise damaged("lossy positions have the wrong number of points")
-        column[done:] = strays
+            raise miscounted
+        store([column[:count] for column in columns], decoded, bounds, aspect)
+        columns = [column[count:] for column in columns]
     cursor.finish()
 
 
-def read_bounds(cursor: Cursor, is_whole: bool) -> Bounds:
-    (low, high), (step,) = np.reshape(cursor.reals(6), (2, 3)), cursor.reals(1)
+def read_bounds(cursor: Cursor, has: int) -> Bounds:
+    low, high = np.reshape(cursor.reals(6), (2, 3))
+    (step,) = cursor.reals(1) if has & Has.STEP else (float(bool(has & Has.GRID)),)
     is_box = ((low >= -FARTHEST) & (low <= high) & (high <= FARTHEST)).all()
-    if not (is_box and is_whole <= step <= 2 * FARTHEST):
+    if not (is_box and (is_whole := bool(has & Has.WHOLE)) <= step <= 2 * FARTHEST):
         raise damaged("lossy positions have an impossible box")
     return Bounds(low, high, step, is_whole)
+
+
+def read_aspect(cursor: Cursor, has: int) -> Aspect:
+    x, y, z = cursor.reals(3) if has & Has.ASPECT else EVEN
+    if not all(SMALLEST < factor < FARTHEST for factor in (x, y, z)):
+        raise damaged("lossy positions have an impossible aspect")
+    return x, y, z

@@ -31,6 +31,8 @@ LEARNED = {
 ROUNDING = Candidate(rounding.encode, rounding.decode)
 
 FEWEST_APART = 32  # points: a smaller cluster that lies far from the rest stays exact
+MOST_LOOSE_POINTS = 300_000  # the point branch holds about 1.5 kB for each
+FULLEST_SURFACE = 0.2  # the share of its box that it fills
 ASPECTS = 1e-12, 1e12
 WORST_MISS = 2  # a learned coder's error, in target errors
 
@@ -54,7 +56,6 @@ class Moved(NamedTuple):
 class Outcome(NamedTuple):
     """One part, coded and measured. `records` have their positions alone."""
 
-    coder: Coder
     part: Part
     records: np.ndarray
     pairing: Pairing
@@ -100,6 +101,22 @@ def clusters(positions: np.ndarray, rows: np.ndarray, widest: float) -> Iterator
             waiting += [side for side in (own[~is_low], own[is_low]) if len(side) >= FEWEST_APART]
 
 
+def is_too_many(points: Points) -> bool:
+    """For the point branch, which takes all but surfaces of voxels."""
+    (low, high, step, *_), count = points.bounds, points.positions.shape[1]
+    is_surface = points.is_solid and count < FULLEST_SURFACE * np.prod((high - low) / step + 1)
+    return count > MOST_LOOSE_POINTS and not is_surface
+
+
+def halves(positions: np.ndarray) -> list[np.ndarray]:
+    along = positions[np.ptp(positions, axis=1).argmax()]
+    middle = np.partition(along, len(along) // 2)[len(along) // 2]
+    is_low = along < middle if middle > along.min() else along <= middle
+    if is_low.all():  # they are copies of one point
+        return [positions[:, :1]]
+    return [positions.compress(side, axis=1) for side in (is_low, ~is_low)]
+
+
 def move(records: np.ndarray, aim: Aim, is_lossy: bool, models: Models, workers: Workers) -> Moved:
     """`is_lossy` says whether the continuous fields will be coded with loss too."""
     positions, usable = positions_of(records, aim.aspect)
@@ -107,11 +124,12 @@ def move(records: np.ndarray, aim: Aim, is_lossy: bool, models: Models, workers:
     outcomes = []
     for rows in clusters(positions, np.flatnonzero(usable), WIDEST * aim.error):
         is_far[rows], is_all = False, len(rows) == len(records)
-        outcomes.append(mover.best(positions if is_all else positions.take(rows, axis=1)))
+        outcomes += mover.best(positions if is_all else positions.take(rows, axis=1))
     far, unplaced = (take(records, np.flatnonzero(rows)) for rows in (is_far, ~usable))
     strays = position_columns(joined([far, unplaced], records.dtype))
-    coder = next((each.coder for each in outcomes if each.coder in LEARNED), Coder.LOSSY_OCTREE)
-    payload = moved.pack([each.part for each in outcomes], strays, aim.aspect)
+    parts = [each.part for each in outcomes]
+    coder = max(parts, key=lambda part: len(part.payload)).coder if parts else Coder.LOSSY_OCTREE
+    payload = moved.pack(parts, strays, aim.aspect)
     chunk = Chunk(coder, position_numbers(records.dtype), (), payload)
     if not outcomes:
         return Moved(joined([far, unplaced], records.dtype), chunk, 0.0)
@@ -143,18 +161,20 @@ class Mover:
         bounds = Bounds.of(positions, stays_whole=is_integer or is_solid)
         return Points(positions, bounds, distance, is_solid and bounds.step > 0)
 
-    def best(self, positions: np.ndarray) -> Outcome:
+    def best(self, positions: np.ndarray) -> list[Outcome]:
         points, aim = self.points_of(positions), self.aim
         for coder, candidate in LEARNED.items():
             if aim.codec not in ("auto", coder.label):
                 continue
+            if coder is Coder.LOSSY_UNIFHID and is_too_many(points):
+                return [outcome for half in halves(positions) for outcome in self.best(half)]
             if coded := candidate.encode(points, aim.error, aim.effort, self.models, self.workers):
                 outcome = self.measured(coder, points, *coded)
                 if aim.codec != "auto" or self.beats_rounding(outcome, points):
-                    return outcome
+                    return [outcome]
         if aim.codec not in ("auto", Coder.LOSSY_OCTREE.label):
             raise SettingsError(f"the {aim.codec} coder does not suit these points")
-        return self.measured(Coder.LOSSY_OCTREE, points, *self.rounded(points, aim.error))
+        return [self.measured(Coder.LOSSY_OCTREE, points, *self.rounded(points, aim.error))]
 
     def rounded(self, points: Points, error: float) -> tuple[bytes, np.ndarray]:
         return rounding.encode(points, error, self.aim.effort, self.models, self.workers)
@@ -165,8 +185,8 @@ class Mover:
         records = np.empty(decoded.shape[1], self.dtype)
         moved.store(position_columns(records), decoded, points.bounds, self.aim.aspect)
         stored = positions_of(records, self.aim.aspect)[0]
-        part = Part(points.bounds, coder not in LEARNED, payload, len(records))
-        return Outcome(coder, part, records, Pairing.of(points.positions, stored, self.workers))
+        part = Part(coder, points.bounds, payload, len(records))
+        return Outcome(part, records, Pairing.of(points.positions, stored, self.workers))
 
     def beats_rounding(self, outcome: Outcome, points: Points) -> bool:
         """At the error that the learned coder reached. A sample settles it for most clouds."""
@@ -188,5 +208,5 @@ def decode_moved(
         if not chunk.fields or chunk.fields != position_numbers(records.dtype):
             raise damaged("lossy positions name fields that are not the positions")
         columns = position_columns(records)
-        moved.unpack(chunk.payload, candidates[chunk.coder], columns, models, workers)
+        moved.unpack(chunk.payload, candidates, columns, models, workers)
     return bool(own)

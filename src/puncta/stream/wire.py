@@ -14,6 +14,7 @@ Member = TypeVar("Member", bound=IntEnum)
 
 CHECK_BYTES = 4
 MAX_VARINT_BYTES = 9
+WHOLE_FORMS = 2  # the first form of reals that is whole
 SINGLES = 1e-37, 1e38  # sizes that a float32 holds, clear of denormals
 
 
@@ -53,14 +54,19 @@ def floats(values: Sequence[float]) -> bytes:
 
 
 def reals(values: Sequence[float]) -> bytes:
-    """Floats in the first form that holds them all: 0 signed numbers, 1 `float32`, 2 `float64`."""
-    if all(abs(value) < 2**32 and value % 1 == 0 for value in values):
-        return varint(0) + b"".join(signed(int(value)) for value in values)
+    """Floats in the first form that holds them all: packed whole numbers, `float32`, `float64`."""
+    if all(abs(value) < 2**31 and value % 1 == 0 for value in values):
+        is_signed = min(values) < 0
+        numbers = [int(2 * abs(value) - (value < 0) if is_signed else value) for value in values]
+        width = max(numbers).bit_length()
+        bits = sum(number << place * width for place, number in enumerate(numbers))
+        form = varint(WHOLE_FORMS + 2 * width + int(is_signed))
+        return form + bits.to_bytes((len(values) * width + 7) // 8, "little")
     if all(value == 0 or SINGLES[0] < abs(value) < SINGLES[1] for value in values):
         singles = struct.pack(f"<{len(values)}f", *values)
         if list(struct.unpack(f"<{len(values)}f", singles)) == list(values):
-            return varint(1) + singles
-    return varint(2) + floats(values)
+            return varint(0) + singles
+    return varint(1) + floats(values)
 
 
 def check(data: bytes) -> bytes:
@@ -134,11 +140,12 @@ class Cursor:
         return struct.unpack(f"<{count}d", self.take(8 * count))
 
     def reals(self, count: int) -> tuple[float, ...]:
-        if not (form := self.varint(most=2)):
-            return tuple(float(self.signed()) for _ in range(count))
-        return (
-            struct.unpack(f"<{count}f", self.take(4 * count)) if form == 1 else self.floats(count)
-        )
+        if (form := self.varint(most=WHOLE_FORMS + 2 * 32 + 1)) < WHOLE_FORMS:
+            return self.floats(count) if form else struct.unpack(f"<{count}f", self.take(4 * count))
+        width, is_signed = divmod(form - WHOLE_FORMS, 2)
+        bits = int.from_bytes(self.take((count * width + 7) // 8), "little")
+        numbers = (bits >> place * width & (1 << width) - 1 for place in range(count))
+        return tuple(float(each >> 1 ^ -(each & 1) if is_signed else each) for each in numbers)
 
     def confirm(self, data: bytes) -> None:
         """Read the checksum that follows `data`."""
