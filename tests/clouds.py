@@ -1,6 +1,7 @@
 """Generated clouds that each lead the planner down another path."""
 
 import numpy as np
+from scipy.ndimage import binary_erosion
 
 from puncta import Cloud
 from puncta.training.sensors import random_sensor, simulated_sweep
@@ -13,6 +14,23 @@ def ball(radius=40):
     grain = np.random.default_rng(0).integers(0, 3, cells.shape)
     red, green, blue = (cells * 120 // radius + grain).astype("u1").T
     return Cloud(cells.astype("f4"), red=red, green=green, blue=blue)
+
+
+def pebble(radius=40):
+    """Voxels of a closed surface with bumps of several sizes, and no other field."""
+    size = radius * 5 // 4
+    x, y, z = np.mgrid[-size:size, -size:size, -size:size] / radius
+    fine = x * radius / 9, y * radius / 7, z * radius / 8
+
+    def wave(t):  # not the sine, whose last bits differ between systems
+        t = t % 2 - 1
+        return 4 * t * (1 - np.abs(t))
+
+    bumps = 0.15 * wave(1.3 * x + y) * wave(1.7 * z - y) + 3 / radius * np.prod(
+        [*map(wave, fine)], 0
+    )
+    inside = x * x + 1.3 * y * y + 0.9 * z * z < 1 + bumps
+    return Cloud(np.argwhere(inside & ~binary_erosion(inside)).astype("f4"))
 
 
 def shuffled(cloud):

@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from puncta.geometry.lossy import Bounds, Points
+from puncta.geometry.matching import Pairing
 from puncta.geometry.octree import count_children, masks_of
 from puncta.geometry.rounding import Cells, centres, places_of
 from puncta.geometry.unifhid.balance import balanced_count, balanced_reach
 from puncta.geometry.unifhid.descent import Descent
 from puncta.geometry.unifhid.offsets import points_from
 from puncta.geometry.unifhid.plan import Plan
-from puncta.geometry.unifhid.planning import plan_for
+from puncta.geometry.unifhid.planning import plans_for
 from puncta.geometry.unifhid.reconstruction import MOST_CANDIDATES, Candidates, likeliest_children
 from puncta.geometry.unifhid.source import FINER_LEVELS, Leaves, Tree
 from puncta.nn.models import Models
@@ -23,6 +24,7 @@ from puncta.workers import Workers
 
 SURPLUS = 1.25  # children kept above the last level, for each true one: later levels prune
 SURE, FAVOUR = 1e3, 2.5  # added to the best score in an exact node, and in a guessed one
+GROWTH, BITS_A_NAT = 1.6, 3.6  # sizes grow by that power as errors fall, or by so much a point
 FERTILITY_STEPS = 16
 REACHES = 32, 2.0  # how many the point branch may choose from, and the longest
 
@@ -135,8 +137,19 @@ def encode_as(
 def encode(
     points: Points, error: float, effort: str, models: Models, workers: Workers
 ) -> tuple[bytes, np.ndarray] | None:
-    plan, voxels = plan_for(points, error)
-    return encode_as(plan, points, voxels, models, workers)
+    plans, voxels = plans_for(points, error, effort)
+    results = [each for plan in plans if (each := encode_as(plan, points, voxels, models, workers))]
+    if len(results) < 2:
+        return results[0] if results else None
+
+    # Where each point has a cell to itself, a smaller error costs some bits and not a factor.
+    growth = min(GROWTH, BITS_A_NAT * points.positions.shape[1] / (8 * len(results[0][0])))
+
+    def size_at_one_error(result: tuple[bytes, np.ndarray]) -> float:
+        decoded = points.bounds.settle(result[1])
+        return len(result[0]) * Pairing.of(points.positions, decoded, workers).error ** growth
+
+    return min(results, key=size_at_one_error)
 
 
 def decode(

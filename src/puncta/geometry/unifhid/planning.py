@@ -1,6 +1,7 @@
-"""Turns a target error into a plan. The tables hold for usual clouds, so nothing is searched."""
+"""Turns a target error into plans. The tables hold for usual clouds, so nothing is searched."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,56 +9,75 @@ from puncta.geometry.lossy import Points
 from puncta.geometry.rounding import Cells
 from puncta.geometry.unifhid.plan import MOST_HEIGHT, MOST_STRETCH, NOTCHES, Plan, notch_for
 
-SURFACE_FERTILITY = 3.3, 5.0  # the children of a node, where voxels form a surface
-SMOOTH_ERROR = 1.2  # in voxels: a gappy cloud is a surface only to an error above this
-COARSEST_ERROR = 10.0  # in voxels: past it they are doubled
+# A node's mean number of children says what the voxels form.
+GAPPY, LOOSE, WHOLE, THICK = 2.0, 3.0, 3.6, 5.0
+FINEST_ERROR, COARSEST_ERROR = 1.2, 10.0  # in voxels that are not the cloud's own
+FEWEST_NODES = 50
+
 Table = dict[float, float]
 
-CELL_AT_ERROR: Table = {0.55: 4, 0.68: 5, 1.04: 8, 2.25: 16, 5.3: 32, 25: 128}
+CELL_AT_ERROR: Table = {0.3: 2, 0.55: 4, 0.68: 5, 1.04: 8, 2.25: 16, 5.3: 32, 25: 128}
 """The side of the last exact cells, in voxels."""
 PRICE_AT_ERROR: dict[int, Table] = {1: {0.12: 0.008, 0.3: 0.5}, 2: {0.3: 0.015, 0.55: 0.5}}
-"""By height, for finer errors than any stretched grid gives."""
-POINT_CELL_AT_ERROR: Table = {1e-6: 2.2e-6, 0.3: 0.67, 0.6: 1.4, 1: 2.8, 1.8: 5.5, 1e3: 3200}
-"""Both in spacings."""
+"""By height, for errors that a stretched grid would not give as well."""
+POINT_CELL_AT_ERROR: Table = {0.3: 2.2, 0.6: 2.35, 1: 2.75, 1.8: 3.1}
+"""In errors, for an error in spacings."""
+TRIAL_PRICES = {True: 0.3, False: 0.08}  # for surfaces, and for the point branch
+
+
+class Surface(NamedTuple):
+    voxels: Cells
+    fertility: float
 
 
 def looked_up(table: Table, error: float) -> float:
     return math.exp(np.interp(math.log(error), np.log([*table]), np.log([*table.values()])))
 
 
-def surface_voxels(points: Points, error: float) -> Cells | None:
-    """The finest grid on which the cloud is a surface, if the error allows one."""
+def surface_of(points: Points, error: float) -> Surface | None:
+    """On the finest grid on which the cloud is a surface, if the error allows one."""
     step = points.bounds.step
-    side, longest = 1.0 if step else points.spacing, error / SMOOTH_ERROR / (step or 1)
-    longest = max(longest, float(points.is_solid))
-    if side > longest:
-        return None
-    while longest > side * COARSEST_ERROR / SMOOTH_ERROR:
+    side, error = 1.0 if step else points.spacing, error / (step or 1)
+    while error > side * COARSEST_ERROR:
         side *= 2
-    codes, level = (cells := Cells.of(points, side)).codes, 0
-    while side * 2**level <= longest and len(codes) > 1:
-        children, codes, level = len(codes), codes >> 3, level + 1
+    is_own = points.is_solid and side == 1
+    if not is_own and error < side * FINEST_ERROR:
+        return None
+    codes = (voxels := Cells.of(points, side)).codes
+    while is_own or error >= side * FINEST_ERROR:
+        children, codes = len(codes), codes >> 3
         codes = codes[np.diff(codes, prepend=-1) > 0]
-        if SURFACE_FERTILITY[0] <= children / len(codes) <= SURFACE_FERTILITY[1]:
-            return cells if level == 1 else Cells.of(points, side * 2 ** (level - 1))
+        if (GAPPY if is_own else LOOSE) <= (fertility := children / len(codes)) <= THICK:
+            is_first = np.float32(side) == voxels.side
+            return Surface(voxels if is_first else Cells.of(points, side), fertility)
+        side, is_own = 2 * side, False
     return None
 
 
-def surface_plan(side: float, error: float) -> Plan:
-    """For an error in voxels."""
+def surface_plan(surface: Surface, error: float) -> Plan:
+    """For an error in voxels. Gaps add to it whatever the model does."""
+    side, gaps = surface.voxels.side, max(WHOLE - surface.fertility, 0)
+    error *= error / math.hypot(error, gaps)
     for height, prices in PRICE_AT_ERROR.items():
-        if error < max(prices):
+        if error < max(prices) and (height == 1 or surface.fertility > LOOSE):
             return Plan(side, height, notch_for(looked_up(prices, error)))
     cell = looked_up(CELL_AT_ERROR, error)
-    height = min(int(math.log2(cell) + 1e-6), MOST_HEIGHT)
+    # A handful of nodes says nothing of a shape, and a few more cost next to nothing.
+    widest = math.sqrt(len(surface.voxels.codes) / FEWEST_NODES)
+    cell = max((cell**-4 + widest**-4) ** -0.25, min(cell, 4))
+    height = min(int(math.log2(cell) + 1e-3), MOST_HEIGHT)
     return Plan(side, height, 0, min(round((cell / 2**height - 1) * NOTCHES), MOST_STRETCH))
 
 
-def plan_for(points: Points, error: float) -> tuple[Plan, Cells | None]:
-    """Also gives the voxels, unless the plan is for the point branch."""
+def plans_for(points: Points, error: float, effort: str) -> tuple[list[Plan], Cells | None]:
+    """Best effort also tries features where there would be none. A surface comes as its voxels."""
     step = points.bounds.step
-    if voxels := surface_voxels(points, error):
-        return surface_plan(voxels.side, error / voxels.side / (step or 1)), voxels
-    cell = points.spacing * looked_up(POINT_CELL_AT_ERROR, error / points.spacing)
-    cell = min(max(cell, 2 * error), 3.2 * error)
-    return Plan(float(np.float32(max(cell / step, 1) if step else cell)), 0, 0), None
+    if surface := surface_of(points, error):
+        plan = surface_plan(surface, error / surface.voxels.side / (step or 1))
+    else:
+        cell = error * looked_up(POINT_CELL_AT_ERROR, error / points.spacing)
+        plan = Plan(float(np.float32(max(cell / step, 1) if step else cell)), 0, 0)
+    plans = [plan]
+    if effort == "best" and not plan.notch:
+        plans.append(plan._replace(notch=notch_for(TRIAL_PRICES[bool(surface)])))
+    return plans, surface.voxels if surface else None
