@@ -9,13 +9,26 @@ from puncta.attributes.options import FINEST_QUALITY
 FINEST = FINEST_QUALITY  # only a rate can ask for more than 100, and this much is exact
 
 ERROR_AT_QUALITY = {
-    True: {0: 9.0, 10: 5.5, 90: 0.23, 100: 0.13, FINEST: 0.01},
+    True: {
+        0: 9.0,
+        10: 5.5,
+        30: 1.7,
+        45: 0.95,
+        60: 0.61,
+        80: 0.41,
+        90: 0.245,
+        100: 0.13,
+        FINEST: 0.01,
+    },
     False: {0: 10.0, 10: 6.0, 90: 0.07, 100: 0.03, FINEST: 0.001},
 }
-"""In spacings, for solid clouds and others. Voxels are close to exact at a tenth of their side."""
+"""In spacings, for solid clouds and others. Voxels are close to exact at a tenth of their side.
 
-BITS_AT_ONE_SPACING = {True: 0.03, False: 1.0}
-GROWTH = 1.2  # the power of the error by which sizes fall
+The solid errors are those at which a body's file is smallest for its Y, at that attribute quality.
+"""
+
+BITS_AT_ONE_SPACING = {True: 0.008, False: 1.0}
+GROWTH = {True: 2.0, False: 1.2}  # the power of the error by which sizes fall
 
 
 def error_at(quality: float, is_solid: bool) -> float:
@@ -25,5 +38,5 @@ def error_at(quality: float, is_solid: bool) -> float:
 
 def usual_bits(quality: float, is_solid: bool) -> float:
     """Of a point's position: a first guess for rate control, which then corrects it."""
-    bits = BITS_AT_ONE_SPACING[is_solid] / error_at(quality, is_solid) ** GROWTH
+    bits = BITS_AT_ONE_SPACING[is_solid] / error_at(quality, is_solid) ** GROWTH[is_solid]
     return 3 * math.log2(1 + bits / 2)

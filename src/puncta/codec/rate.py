@@ -12,6 +12,7 @@ from puncta.errors import SettingsError
 LEAST_SHARE, AIM = 0.97, 0.986  # of the size asked for
 TRUSTED_TRIES, MOST_TRIES, MOST_SHARINGS = 4, 16, 5
 HALVINGS = 14
+GEOMETRY_SHARE = 0.2  # a first guess
 NEAR = 3  # qualities that differ by less share the bits about equally well
 
 Estimate = Callable[[float], float]
@@ -46,7 +47,7 @@ class Rate(NamedTuple):
 
         Geometry is slow to code, so it only comes near that, and the attributes take up the rest.
         """
-        quality = solve(self.geometry_bytes, self.budget / 4, 0, FINEST_QUALITY)
+        quality = solve(self.geometry_bytes, GEOMETRY_SHARE * self.budget, 0, FINEST_QUALITY)
         sizes: dict[float, int] = {}
         while quality not in sizes:
             sizes[quality] = fixed = self.write(quality, None)
