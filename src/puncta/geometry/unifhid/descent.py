@@ -61,12 +61,8 @@ class Descent:
             self.coder = code_latents(self.coder, odds, self.nodes.table, latents, new_trace())
             return latents
 
-        stage, parents, self.features = (
-            Stage.of(self.layers, self.nodes, style, self.reference),
-            self.features,
-            None,
-        )
-        self.features = stage.features(parents, bottleneck)
+        stage = Stage.of(self.layers, self.nodes, style, self.reference)
+        self.features = stage.features(self.features, bottleneck)
         return stage
 
     def guesses(self, style: Style) -> np.ndarray:

@@ -19,7 +19,7 @@ from puncta.stream.range_coder import (
     with_room,
 )
 
-FARTHEST_ORIGIN = 1 << 23
+FARTHEST = 1 << 23  # of an origin, in cells
 FEATURE_ODDS = TOTAL // 16
 ALWAYS_TRIED = 2000  # nodes. A larger level tries features only if the one above took them
 
@@ -27,13 +27,8 @@ ALWAYS_TRIED = 2000  # nodes. A larger level tries features only if the one abov
 def code_origin(coder: RangeCoder, origin: Sequence[int] | None) -> np.ndarray | None:
     if not code_choice(coder, 2, int(origin is not None)):
         return None
-    near = [
-        min(max(axis + FARTHEST_ORIGIN, 0), 2 * FARTHEST_ORIGIN) for axis in origin or (0, 0, 0)
-    ]
-    return (
-        np.array([code_choice(coder, 2 * FARTHEST_ORIGIN + 1, axis) for axis in near], float)
-        - FARTHEST_ORIGIN
-    )
+    near = (min(max(axis, -FARTHEST), FARTHEST) for axis in origin or (0, 0, 0))
+    return np.array([code_choice(coder, 2 * FARTHEST + 1, FARTHEST + n) - FARTHEST for n in near])
 
 
 def code_level(descent: Descent, height: int, masks: np.ndarray, has_features: bool) -> bool:

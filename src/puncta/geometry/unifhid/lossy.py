@@ -6,14 +6,19 @@ import numpy as np
 
 from puncta.geometry.lossy import Bounds, Points
 from puncta.geometry.matching import Pairing
-from puncta.geometry.octree import count_children, masks_of
+from puncta.geometry.octree import masks_of
 from puncta.geometry.rounding import Cells, centres, places_of
 from puncta.geometry.unifhid.balance import balanced_count, balanced_reach
 from puncta.geometry.unifhid.descent import Descent
 from puncta.geometry.unifhid.offsets import points_from
 from puncta.geometry.unifhid.plan import Plan
 from puncta.geometry.unifhid.planning import plans_for
-from puncta.geometry.unifhid.reconstruction import MOST_CANDIDATES, Candidates, likeliest_children
+from puncta.geometry.unifhid.reconstruction import (
+    MOST_CANDIDATES,
+    Candidates,
+    likeliest_children,
+    rule_out,
+)
 from puncta.geometry.unifhid.source import FINER_LEVELS, Leaves, Tree
 from puncta.nn.models import Models
 from puncta.stream.container import MAX_TILE_RECORDS
@@ -41,6 +46,13 @@ class Coding:
     ) -> None:
         self.plan, self.bounds, self.count, self.tree = plan, bounds, count, tree
         self.depth, self.workers = plan.depth(bounds), workers
+        self.widest = 1
+
+    def admit(self, nodes: int) -> int:
+        self.widest = max(self.widest, nodes)
+        if nodes > most_nodes(self.count):
+            raise damaged("lossy positions have more cells than points")
+        return nodes
 
     def reference(self) -> Tree | None:
         if self.bounds.previous is None:
@@ -61,21 +73,22 @@ class Coding:
             view = descent.view if self.plan.slack and depth == levels - 1 else None
             leeways = view.leeways(self.plan.slack) if view else None
             descent.code_children(self.depth - 1 - depth, masks, leeways=leeways)
-            count_children(masks, most_nodes(self.count))
+            self.admit(int(np.bitwise_count(masks).sum()))
             descent.descend(masks)
         return descent
 
     def guessed_levels(self, descent: Descent, truth: Cells | None) -> np.ndarray:
-        plan = self.plan
+        plan, top = self.plan, self.plan.top(self.bounds)
         for below in range(plan.height):
             style, nodes = plan.style_at(below), descent.nodes.level.cells
             if not style.price:
                 descent.view = None
             guesses, favour = descent.guesses(style), FAVOUR if below else SURE
             if left := plan.height - 1 - below:
+                rule_out(nodes, guesses, plan.cells(top) >> left)
                 count = self.code_count(descent, self.depth - left)
                 descent.descend(likeliest_children(nodes, guesses, favour, count))
-        candidates = Candidates.of(nodes, guesses, plan.scale, plan.top(self.bounds), favour)
+        candidates = Candidates.of(nodes, guesses, plan.scale, top, favour)
         count = self.count
         if truth:
             count = balanced_count(candidates, truth.cells, max(plan.height + 1, 3), self.workers)
@@ -88,12 +101,9 @@ class Coding:
         """How many children to keep, in sixteenths of the nodes."""
         nodes = len(descent.nodes)
         wanted = SURPLUS * len(self.tree.masks_at(depth)) / nodes if self.tree else 0
-        steps = descent.code_choice(
-            8 * FERTILITY_STEPS, round(min(wanted, 8) * FERTILITY_STEPS) - 1
-        )
-        if (count := nodes * (steps + 1) // FERTILITY_STEPS) > most_nodes(self.count):
-            raise damaged("lossy positions have more cells than points")
-        return max(count, 1)
+        steps = round(min(max(wanted, 1), 8) * FERTILITY_STEPS) - 1
+        steps = descent.code_choice(8 * FERTILITY_STEPS, steps)
+        return self.admit(max(nodes * (steps + 1) // FERTILITY_STEPS, 1))
 
     def placed_points(self, descent: Descent, leaves: Leaves | None) -> np.ndarray:
         offsets = descent.enter(self.plan.style_at(0), leaves).point_offsets(descent.features)
@@ -119,7 +129,7 @@ def encode_as(
     if not voxels:
         leaves, codes = Leaves.of(np.array(list(places_of(points.positions, bounds, plan.side))))
     elif plan.stretch:
-        codes = distinct(morton_codes(((voxels.cells + 0.5) / plan.scale).astype(np.int32)))
+        codes = distinct(morton_codes(plan.cells(voxels.cells)))
     else:
         codes = voxels.codes
     tree = Tree.of(masks_of(codes, plan.depth(bounds)))
@@ -131,6 +141,8 @@ def encode_as(
         decoded = coding.guessed_levels(descent, voxels)
     else:
         decoded = coding.placed_points(descent, leaves)
+    if coding.widest > most_nodes(decoded.shape[1]):
+        return None
     return plan.pack() + finish(descent.coder), decoded
 
 

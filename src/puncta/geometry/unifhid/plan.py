@@ -60,8 +60,12 @@ class Plan(NamedTuple):
             raise damaged("lossy positions have an impossible grid")
         return top.astype(np.int64)
 
+    def cells(self, voxels: np.ndarray) -> np.ndarray:
+        """The tree's finest cells that hold them."""
+        return ((voxels + 0.5) / self.scale).astype(np.int32)
+
     def depth(self, bounds: Bounds) -> int:
-        return max(int((self.top(bounds).max() + 0.5) / self.scale).bit_length(), self.height, 1)
+        return max(int(self.cells(self.top(bounds)).max()).bit_length(), self.height, 1)
 
     def pack(self) -> bytes:
         head = (self.notch * 2 + (self.side != 1)) * (MOST_HEIGHT + 1) + self.height

@@ -8,6 +8,7 @@ import numpy as np
 from puncta.geometry.lossy import Points
 from puncta.geometry.rounding import Cells
 from puncta.geometry.unifhid.plan import MOST_HEIGHT, MOST_STRETCH, NOTCHES, Plan, notch_for
+from puncta.values.morton import MORTON_BITS
 
 # A node's mean number of children says what the voxels form.
 GAPPY, LOOSE, WHOLE, THICK = 2.0, 3.0, 3.6, 5.0
@@ -23,6 +24,7 @@ PRICE_AT_ERROR: dict[int, Table] = {1: {0.12: 0.008, 0.3: 0.5}, 2: {0.3: 0.015, 
 POINT_CELL_AT_ERROR: Table = {0.3: 2.2, 0.6: 2.35, 1: 2.75, 1.8: 3.1}
 """In errors, for an error in spacings."""
 TRIAL_PRICES = {True: 0.3, False: 0.08}  # for surfaces, and for the point branch
+TRIAL_STRETCHES = 2
 
 
 class Surface(NamedTuple):
@@ -38,7 +40,8 @@ def surface_of(points: Points, error: float) -> Surface | None:
     """On the finest grid on which the cloud is a surface, if the error allows one."""
     step = points.bounds.step
     side, error = 1.0 if step else points.spacing, error / (step or 1)
-    while error > side * COARSEST_ERROR:
+    longest = float((points.bounds.high - points.bounds.low).max()) / (step or 1)
+    while error > side * COARSEST_ERROR or longest > side * 2 ** (MORTON_BITS - 1):
         side *= 2
     is_own = points.is_solid and side == 1
     if not is_own and error < side * FINEST_ERROR:
@@ -70,7 +73,7 @@ def surface_plan(surface: Surface, error: float) -> Plan:
 
 
 def plans_for(points: Points, error: float, effort: str) -> tuple[list[Plan], Cells | None]:
-    """Best effort also tries features where there would be none. A surface comes as its voxels."""
+    """Best effort also tries features and other grids. A surface comes as its voxels."""
     step = points.bounds.step
     if surface := surface_of(points, error):
         plan = surface_plan(surface, error / surface.voxels.side / (step or 1))
@@ -80,4 +83,6 @@ def plans_for(points: Points, error: float, effort: str) -> tuple[list[Plan], Ce
     plans = [plan]
     if effort == "best" and not plan.notch:
         plans.append(plan._replace(notch=notch_for(TRIAL_PRICES[bool(surface)])))
+        if 0 < plan.stretch <= MOST_STRETCH - TRIAL_STRETCHES:  # each lays the grid differently
+            plans += [plan._replace(stretch=plan.stretch + 1 + n) for n in range(TRIAL_STRETCHES)]
     return plans, surface.voxels if surface else None

@@ -8,11 +8,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from puncta.geometry.neighbourhood import CORNERS
 from puncta.jit import inline, kernel
 from puncta.stream.wire import damaged
 
 PULL = 5.0  # the logits that a voxel loses for each squared child's side that it is off the surface
-NEVER = -1e30
+OUTSIDE, NEVER = -4096, -1e30
 MOST_CANDIDATES = 1 << 26
 
 
@@ -59,6 +60,14 @@ class Candidates(NamedTuple):
         return Candidates(
             self.nodes.compress(chosen, 1), self.edges, np.cumsum(sizes[chosen]), scores
         )
+
+
+def rule_out(nodes: np.ndarray, guesses: np.ndarray, top: np.ndarray) -> None:
+    """Make the children past the cell `top` the least likely."""
+    for axis in range(3):
+        for side in range(2):
+            children = np.flatnonzero(CORNERS[:, axis] == side)
+            guesses[np.ix_(2 * nodes[axis] + side > top[axis], children)] = OUTSIDE
 
 
 def likeliest_children(
