@@ -3,11 +3,11 @@ import numpy as np
 
 import puncta
 from puncta.nn.lanes import LANES
-from puncta.nn.models import Models
+from puncta.nn.models import Models, shipped_models
 from puncta.nn.net import new_net, predict
 from puncta.training.widening import widened
 from puncta.values.contexts import places_of, through_space
-from puncta.values.further import WIDE_INPUTS, WIDE_OUTPUTS
+from puncta.values.further import WIDE_INPUTS, WIDE_OUTPUTS, uses_wide_net
 
 
 def test_far_neighbours_come_earlier_and_later_ones_later():
@@ -35,11 +35,20 @@ def test_widening_keeps_what_a_net_computes():
     assert not outputs[1][len(outputs[0]) :].any()
 
 
-def test_best_effort_gives_back_lattices_loose_points_and_wild_values():
+def test_small_clouds_keep_the_narrow_net():
+    best = Models.for_effort("best")
+    assert uses_wide_net(best, 500_000)
+    assert not uses_wide_net(best, 10_000)
+    assert not uses_wide_net(Models.for_effort("default"), 500_000)
+    assert not uses_wide_net(Models.for_effort("best", shipped_models()["fast"]), 500_000)
+
+
+def test_best_effort_gives_back_lattices_loose_points_and_wild_values(monkeypatch):
+    monkeypatch.setattr("puncta.values.further.FEWEST_POINTS", 0)
     rng = np.random.default_rng(0)
     ball = clouds.ball(12)
     wild = puncta.Cloud(ball.positions, a=rng.integers(0, 2**40, len(ball)), b=ball["red"])
     few = puncta.Cloud.from_records(ball.records[:40])
     for cloud in ball, clouds.oriented(1500), wild, few:
-        data = puncta.encode(cloud, effort="best")
+        data = puncta.encode(cloud, effort="best", geometry_codec="octree")
         assert puncta.decode(data).records.tobytes() == cloud.records.tobytes()

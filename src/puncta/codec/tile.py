@@ -31,7 +31,7 @@ from puncta.stream import zstd
 from puncta.stream.chunk import Chunk, Coder, bytes_in
 from puncta.stream.wire import damaged
 from puncta.values.bits import runs_of
-from puncta.values.further import is_wide_net
+from puncta.values.further import uses_wide_net
 from puncta.values.slabs import Slab
 from puncta.workers import Workers
 
@@ -142,7 +142,7 @@ class TileEncoder:
     ) -> Callable[[int], list[Chunk]]:
         """The result waits for the chunks, given how many precede them."""
         models, workers = self.models, self.workers
-        in_order = attribute_order(records.dtype, not is_wide_net(models["space"]))
+        in_order = attribute_order(records.dtype, not uses_wide_net(models, len(records)))
         wanted = [f for f in in_order if f not in self.surveyed and f not in left_out]
         rings = start_readings(self.sweep(), records, wanted, models, workers) if self.sweep else {}
         fields = dict.fromkeys(field for field in wanted if field not in rings)

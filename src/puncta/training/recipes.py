@@ -16,7 +16,7 @@ from puncta.training.surveys import FAST_SURVEY_SHAPES, SURVEY_LOSSES, SURVEY_SH
 from puncta.training.sweeps import SWEEP_LOSSES, SWEEP_SHAPES, Sweeps
 from puncta.training.trainer import Course, Draw, Nets
 from puncta.training.widening import widened
-from puncta.values.further import WIDE_INPUTS, WIDE_OUTPUTS
+from puncta.values.further import WIDE, WIDE_INPUTS, WIDE_OUTPUTS
 
 Shape = tuple[tuple[int, ...], tuple[float, ...]]
 """A net's widths, and its `nn.net.Schedule`."""
@@ -77,10 +77,10 @@ def values_best(corpus: Path) -> Recipe:
     """Goes on from the default effort's net, so it needs far fewer clouds."""
     widths, schedule = (WIDE_INPUTS, 96, 64, WIDE_OUTPUTS), (0.012, 60, 8, ALWAYS, 1)
     start = {
-        "values-best": {"space": widened(Models.for_effort("default")["space"], widths, schedule)}
+        "values-best": {WIDE: widened(Models.for_effort("default")["space"], widths, schedule)}
     }
-    course = Course(rounds=4, clouds=20, steps=500, batch=2048, rate=1.5e-3)
-    return Recipe(start, EXACT_LOSSES, Corpus(corpus), course)
+    course = Course(rounds=5, clouds=36, steps=700, batch=2048, rate=1.5e-3)
+    return Recipe(start, {WIDE: value_loss}, Corpus(corpus), course)
 
 
 def survey(corpus: Path) -> Recipe:
@@ -104,6 +104,8 @@ def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
     shipped, draw = Models.for_effort(effort), own_files(folder, effort, reorder)
     records, _ = draw(np.random.default_rng(0))
     losses = SURVEY_LOSSES if may_be_survey(records) and not may_be_sweep(records) else EXACT_LOSSES
+    if effort == "best" and losses is EXACT_LOSSES:
+        losses = {**losses, WIDE: value_loss}
     start = {effort: {name: shipped[name] for name in losses}}
     course = Course(rounds=4, clouds=12, steps=1000, batch=1024, rate=1e-3)
     return Recipe(start, losses, draw, course)

@@ -15,6 +15,7 @@ from puncta.nn.samples import Samples, keep, samples_for
 from puncta.stream.range_coder import RangeCoder, with_room
 from puncta.values.contexts import Route
 from puncta.values.features import (
+    INPUTS,
     LARGEST_STEP,
     LESSON_ROWS,
     OUTPUTS,
@@ -24,6 +25,7 @@ from puncta.values.features import (
     describe,
 )
 from puncta.values.further import (
+    WIDE,
     WIDE_INPUTS,
     WIDE_LESSON_ROWS,
     WIDE_OUTPUTS,
@@ -31,7 +33,7 @@ from puncta.values.further import (
     describe_further,
     further_for,
     hand_on,
-    is_wide_net,
+    uses_wide_net,
 )
 from puncta.values.mixture import (
     AT_BOTTOM,
@@ -151,9 +153,10 @@ def code_channel(
         table[:, 2 + index], misses[index] = reference.values, reference.misses
         limits[1 + index] = reference.limit
     channel = Channel(by_turn, table, table.view(np.float32), misses, limits)
-    name = "records" if route.context.along_records else "space"
-    net = new_net(models[name], WIDE_INPUTS, (OUTPUTS, WIDE_OUTPUTS))
-    is_wide = is_wide_net(models[name])
+    is_wide = not route.context.along_records and uses_wide_net(models, int(route.counts.sum()))
+    name = WIDE if is_wide else "records" if route.context.along_records else "space"
+    inputs, outputs = (WIDE_INPUTS, WIDE_OUTPUTS) if is_wide else (INPUTS, OUTPUTS)
+    net = new_net(models[name], inputs, (outputs,))
     further = further_for(route.surroundings(), misses) if is_wide else None
     lesson_rows = WIDE_LESSON_ROWS if is_wide else LESSON_ROWS
     rows = (aligned((count, LANES)) for count in (WORK_ROWS, lesson_rows, MIXTURE_ROWS))

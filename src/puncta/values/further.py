@@ -15,7 +15,7 @@ from puncta.jit import inline, kernel
 from puncta.nn.functions import clamp, flush, squash
 from puncta.nn.lanes import LANES, Floats, aligned, floats, fma, most, reinterpret
 from puncta.nn.memory import gather, get, get_lane, put
-from puncta.nn.models import Weights
+from puncta.nn.models import Models
 from puncta.values.features import (
     FITTED,
     INPUTS,
@@ -39,6 +39,8 @@ from puncta.values.features import X as NEAR_X
 from puncta.values.mixture import GUESS, MEAN, SPREAD, TRUTH
 from puncta.values.nearest import nearest_earlier
 
+WIDE = "wide"
+FEWEST_POINTS = 40_000  # on fewer, a narrow net has adapted better
 FAR, LATER = 16, 8
 FAR_SLOTS = np.array(
     sorted(
@@ -74,8 +76,10 @@ class Further(NamedTuple):
     work: np.ndarray
 
 
-def is_wide_net(weights: Weights) -> bool:
-    return bool(weights.layers) and weights.layers[-1].shape[:1] == (WIDE_OUTPUTS,)
+def uses_wide_net(models: Models, count: int) -> bool:
+    """Whether it takes the place of the `space` net. A user's own `space` net goes before it."""
+    offers = (model.nets for model in models.models if {WIDE, "space"} & set(model.nets))
+    return count >= FEWEST_POINTS and WIDE in next(offers, ())
 
 
 def surroundings_of(places: np.ndarray) -> Surroundings:

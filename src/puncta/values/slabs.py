@@ -11,7 +11,7 @@ from puncta.stream.range_coder import finish, new_decoder, new_encoder
 from puncta.values.bits import ordinals, roughness, runs_of
 from puncta.values.coder import Coded, code_channel
 from puncta.values.contexts import Route, along_records, places_of, through_space
-from puncta.values.further import is_wide_net
+from puncta.values.further import uses_wide_net
 from puncta.values.scales import narrowest
 
 TWO_SLABS = 100_000  # points from which a second thread is worth restarting adaptation for
@@ -62,7 +62,7 @@ class Slab:
         cls, models: Models, count: int, positions: Sequence[np.ndarray], by_space: bool
     ) -> list[Self]:
         """A wide net spares no time: one slab, swept lengthwise for the narrowest front."""
-        if not (positions and is_wide_net(models["space"])):
+        if not (positions and uses_wide_net(models, count)):
             return cls.cut(count, positions, by_space)
         places = places_of([column[:: count // SAMPLE + 1] for column in positions])
         axes = np.argsort(-np.ptp(places[:, :3], axis=0), kind="stable")
