@@ -72,6 +72,13 @@ class FieldEncoder:
         ]
 
 
+def payloads_by_field(chunks: Sequence[Chunk], coder: Coder) -> dict[int, bytes]:
+    own = [chunk for chunk in chunks if chunk.coder is coder]
+    if any(len(chunk.fields) != 1 for chunk in own):
+        raise damaged("a chunk names the wrong number of fields")
+    return {chunk.fields[0]: chunk.payload for chunk in own}
+
+
 def decode_field_chunks(
     chunks: Sequence[Chunk],
     coder: Coder,
@@ -81,10 +88,7 @@ def decode_field_chunks(
     workers: Workers,
 ) -> None:
     """Fill in the fields of those `chunks` that `coder` made."""
-    own = [chunk for chunk in chunks if chunk.coder is coder]
-    if any(len(chunk.fields) != 1 for chunk in own):
-        raise damaged("a chunk names the wrong number of fields")
-    payloads = {chunk.fields[0]: chunk.payload for chunk in own}
+    payloads = payloads_by_field(chunks, coder)
     if coder is Coder.ZSTD:
         for field, payload in payloads.items():
             values = field_of(records, field)

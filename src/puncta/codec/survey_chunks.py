@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from puncta.cloud import field_of
-from puncta.codec.field_chunks import attribute_order
+from puncta.codec.field_chunks import attribute_order, payloads_by_field
 from puncta.codec.positions import position_columns, position_numbers
 from puncta.nn.models import Models
 from puncta.stream import zstd
 from puncta.stream.chunk import Chunk, Coder
-from puncta.stream.wire import Cursor, damaged, varint
+from puncta.stream.wire import Cursor, varint
 from puncta.values.fields import decode_fields, start_encoding
 from puncta.values.scaling import Scaled, evenly_scaled
 from puncta.values.splits import Kind, choose_split
@@ -121,13 +121,10 @@ def decode_survey(
     chunks: Sequence[Chunk], records: np.ndarray, models: Models, workers: Workers
 ) -> None:
     """Fill in the fields of those `chunks` that the survey coder made."""
-    own = [chunk for chunk in chunks if chunk.coder is Coder.SURVEY]
-    if any(len(chunk.fields) != 1 for chunk in own):
-        raise damaged("a chunk names the wrong number of fields")
-    if own:
-        cursor = Cursor.over(own[0].payload, "a survey")
+    if payloads := payloads_by_field(chunks, Coder.SURVEY):
+        first = next(iter(payloads))
+        cursor = Cursor.over(payloads[first], "a survey")
         slabs = cursor.varint(min(MOST_SLABS, len(records)) - 1) + 1
         like = SurveySlab(np.zeros(0), bool(cursor.varint(1)))
-        payloads = {chunk.fields[0]: chunk.payload for chunk in own}
-        payloads[own[0].fields[0]] = cursor.take(cursor.remaining)
+        payloads[first] = cursor.take(cursor.remaining)
         decode_fields(records, payloads, slabs_of(len(records), slabs, like), models, workers)
