@@ -204,7 +204,7 @@ def test_what_is_not_one_sweep_stays_exact_and_is_no_larger_than_without_rings(s
     assert (coded(records)["x"][0] is Coder.SWEEP) <= (spoil is merged)
     with Workers(1) as workers:
         given = records, False, (None,) * 3, Models.for_effort("fast"), workers
-        assert size_of(encode_positions(*given)) <= size_of(without_rings(*given, "auto"))
+        assert size_of(encode_positions(*given)) <= size_of(without_rings(*given, "auto", False))
 
 
 def test_scan_falls_back_to_the_records_and_octree_is_obeyed():

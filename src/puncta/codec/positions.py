@@ -14,6 +14,7 @@ from puncta.geometry import order
 from puncta.geometry.octree import code_tree
 from puncta.geometry.scan import exact
 from puncta.geometry.scan.analysis import Analysis
+from puncta.geometry.scan.rings import storage_of
 from puncta.geometry.unifhid import exact as unifhid
 from puncta.geometry.voxels import Voxels, Walk, start_encoding
 from puncta.nn.models import Models
@@ -44,6 +45,13 @@ def position_numbers(dtype: np.dtype) -> tuple[int, ...]:
 
 def position_columns(records: np.ndarray) -> list[np.ndarray]:
     return [field_of(records, field) for field in position_numbers(records.dtype)]
+
+
+@np.errstate(all="ignore")
+def seems_spun(records: np.ndarray) -> bool:
+    """A quick look at whether the records are in a spinning sensor's order."""
+    columns = position_columns(records)
+    return bool(columns and storage_of(columns, ring_labels(records) is not None))
 
 
 def encode_positions(

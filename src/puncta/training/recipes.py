@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from puncta.codec.positions import seems_spun
 from puncta.codec.survey_chunks import may_be_survey, may_be_sweep
 from puncta.nn.models import Models
 from puncta.training.examples import Corpus, own_files
@@ -96,14 +97,16 @@ def survey_fast(corpus: Path) -> Recipe:
 
 
 def sweeps(corpus: Path) -> Recipe:
-    course = Course(rounds=6, clouds=40, steps=1000, batch=2048, rate=6e-3)
+    course = Course(rounds=8, clouds=32, steps=1000, batch=2048, rate=6e-3)
     return Recipe(untrained_nets(SWEEP_SHAPES), SWEEP_LOSSES, Sweeps(corpus), course)
 
 
 def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
     shipped, draw = Models.for_effort(effort), own_files(folder, effort, reorder)
     records, _ = draw(np.random.default_rng(0))
-    losses = SURVEY_LOSSES if may_be_survey(records) and not may_be_sweep(records) else EXACT_LOSSES
+    losses: Mapping[str, Loss] = SWEEP_LOSSES if seems_spun(records) else EXACT_LOSSES
+    if may_be_survey(records) and not may_be_sweep(records):
+        losses = SURVEY_LOSSES
     if effort == "best" and losses is EXACT_LOSSES:
         losses = {**losses, WIDE: value_loss}
     start = {effort: {name: shipped[name] for name in losses}}

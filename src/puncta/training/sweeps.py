@@ -1,6 +1,6 @@
 """Sweeps to train the scan coders on: the corpus's own, and those of simulated sensors."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from puncta.codec.moving import Aim
 from puncta.codec.precision import round_positions
 from puncta.codec.records import narrow, with_fields
 from puncta.codec.tile import TileSettings
-from puncta.geometry.scan.features import OUTPUTS
+from puncta.geometry.scan.features import FORM, OUTPUTS
 from puncta.geometry.scan.slab import RANGES, READINGS, STEPS
 from puncta.geometry.spacing import Spacing
 from puncta.training.chance import happens, log_uniform
@@ -21,7 +21,7 @@ from puncta.training.sensors import random_sensor, simulated_sweep
 from puncta.training.trainer import Example
 
 ALWAYS = 1e9
-SWEEP_LOSSES = dict.fromkeys((STEPS, RANGES, READINGS), value_loss)
+SWEEP_LOSSES = dict.fromkeys((STEPS, RANGES, READINGS), partial(value_loss, form=FORM))
 SWEEP_SHAPES: dict[str, dict[str, tuple[tuple[int, ...], tuple[float, ...]]]] = {
     "sweep-default": {
         STEPS: ((96, 32, 32, OUTPUTS), (0.02, 150, 4, ALWAYS, 1)),

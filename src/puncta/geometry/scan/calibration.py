@@ -8,7 +8,7 @@ from puncta.geometry.scan import sensor as traits
 from puncta.geometry.scan.groups import Groups, Lines, typical, wrapped
 from puncta.geometry.scan.motion import at_rest, fit_motion
 from puncta.geometry.scan.rings import Rings
-from puncta.geometry.scan.sensor import LARGEST, MAX_TICK, MOTION_SHAPE, SMALLEST, Sensor
+from puncta.geometry.scan.sensor import MAX_TICK, MOTION_SHAPE, SMALLEST, Sensor
 from puncta.geometry.scan.ticks import Ticks, fit_sides, fit_ticks, likeliest_steps, slip_of
 
 # As shares of the usual range.
@@ -50,8 +50,8 @@ def calibrate(positions: np.ndarray, rings: Rings, grid: float) -> Calibration |
     cones = groups.lines(spans, z)
     lasers, terms = np.zeros((traits.TRAITS, len(groups))), np.zeros(MOTION_SHAPE)
     firsts = np.zeros(len(groups), np.int64)
-    if typical(cones.misses) > 0.4 * grid + FLOAT_NOISE * size:
-        motion = fit_motion(rings, positions, cones.misses)
+    if typical(cones.misses) > (enough := 0.4 * grid + FLOAT_NOISE * size):
+        motion = fit_motion(rings, positions, cones.misses, enough)
         if motion.noise < 0.7 * typical(cones.misses):
             rings, firsts, terms, lasers[traits.LAG], _ = motion
             seen = np.take(positions, rings.rows, axis=1)
@@ -76,10 +76,9 @@ def calibrate(positions: np.ndarray, rings: Rings, grid: float) -> Calibration |
     lasers[traits.AZIMUTH], lasers[traits.SIDE] = offsets, turning.sides
     lasers[traits.BIAS], lasers[traits.STRIDE] = ranging.offsets, 1
     unit = max(typical(cones.misses) / UNITS_PER_NOISE, size * 1e-10)
-    steps = turning.step, ranging.step, unit / size / 2, unit
-    if not all(SMALLEST <= step <= LARGEST for step in steps):
+    sensor = Sensor(lasers, terms, turning.step, ranging.step, rings.mirror, unit / size / 2, unit)
+    if not sensor.is_possible():
         return None
-    sensor = Sensor(lasers, terms, steps[0], steps[1], rings.mirror, steps[2], steps[3])
     azimuths = azimuths - groups.each(offsets) - np.arctan(groups.each(turning.sides) / spans)
     ranges -= groups.each(ranging.offsets)
     return Calibration(sensor.rounded(), rings, firsts, azimuths, ranges, cones.misses, column_step)
@@ -101,9 +100,13 @@ def _azimuth_ticks(
     for step in likeliest_steps(level, usual, max(SAME, blur / 2)):
         sides = fit_sides(groups, changes, approaches, step, WIDEST_SIDE * size)
         straight = azimuths - np.arcsin((groups.each(sides) * nearness).clip(-1, 1))
-        for trial in filter(None, (slip_of(groups.steps(straight)[is_level], step), step)):
-            if ticks := fit_ticks(groups, straight, trial, usual, nearness):
-                return ticks._replace(sides=ticks.sides + sides), usual
+        ticks = fit_ticks(groups, straight, step, usual, nearness)
+        slip = slip_of(groups.steps(straight)[is_level], step)
+        finer = slip and fit_ticks(groups, straight, slip, usual, nearness)
+        if finer and (not ticks or finer.miss < ticks.miss / 2):
+            ticks = finer
+        if ticks:
+            return ticks._replace(sides=ticks.sides + sides), usual
     sides = fit_sides(groups, changes, approaches, usual, WIDEST_SIDE * size)
     step = max(typical(wrapped(level, usual)) / 2, 3 * blur, SAME / 2)
     return Ticks(usual / max(round(usual / step), 1), np.zeros(len(groups)), sides), usual

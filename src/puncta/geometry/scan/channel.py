@@ -1,13 +1,12 @@
 """Codes one integer for each point of some rings."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from puncta.geometry.scan.features import (
-    GUIDE,
+    FORM,
     HERE,
-    HINT,
     INPUTS,
     LESSON_ROWS,
     MARGIN,
@@ -15,14 +14,11 @@ from puncta.geometry.scan.features import (
     MEMORY,
     MISS,
     OUTPUTS,
-    PICK_ROWS,
-    QUICK_LEVEL,
     RING,
-    SLOW_LEVEL,
     VALUE,
-    WORK_ROWS,
     Batch,
     Channel,
+    Guides,
     describe,
     remember,
 )
@@ -47,23 +43,41 @@ from puncta.nn.models import Models
 from puncta.nn.net import Net, new_net, predict
 from puncta.nn.samples import Samples, keep, samples_for
 from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder, with_room
-from puncta.stream.wire import Cursor, damaged, signed, varint
+from puncta.stream.wire import Cursor, signed, varint
 from puncta.values.mixture import (
     AT_BOTTOM,
     AT_TOP,
-    GUESS,
-    MIXTURE_ROWS,
-    PLAIN,
     TRUTH,
-    blame,
-    code_value,
+    blame_in,
+    code_in,
     mass_below,
     most_rounds,
-    shape_mixture,
+    shape_in,
 )
 
 MISS_STEP = 2.0**-6  # misses are rounded to this, to stay clear of denormals
-FIRST_LEVEL = 1.0
+USUAL_FILL = 8 / 9  # of the lanes
+
+
+class Extent(NamedTuple):
+    """Values lie from `low` to under `high`, and `usual` is the commonest."""
+
+    low: int
+    high: int
+    usual: int
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        kinds, uses = np.unique(values[::17], return_counts=True)
+        return cls(int(values.min()), int(values.max()) + 1, int(kinds[uses.argmax()]))
+
+    def pack(self) -> bytes:
+        return signed(self.low) + varint(self.high - self.low - 1) + varint(self.usual - self.low)
+
+    @classmethod
+    def read(cls, cursor: Cursor) -> Self:
+        low, span = cursor.signed(2 * MAX_TICK), cursor.varint(2 * MAX_TICK)
+        return cls(low, low + span + 1, low + cursor.varint(span))
 
 
 class Task(NamedTuple):
@@ -90,8 +104,8 @@ def best_rounding(task: Task, space: Workspace, lane: int, point: int, change: i
     shifts = floats(lane_numbers()) - 1.0
     edges = shifts + change
     lesson, mixture = space.batch.lesson, space.mixture
-    chances = mass_below(PLAIN, lesson, mixture, lane, edges + 1.0)
-    chances -= mass_below(PLAIN, lesson, mixture, lane, edges)
+    chances = mass_below(FORM, lesson, mixture, lane, edges + 1.0)
+    chances -= mass_below(FORM, lesson, mixture, lane, edges)
     errors, value = shifts - task.leftovers[point], task.values[point]
     costs = errors * errors - rough_log2(abs(chances) + 1e-5) * task.price
     costs = where((shifts + value >= task.low) * (shifts + value < task.high), costs, 1e9)
@@ -103,12 +117,13 @@ def code_points(
     coder: RangeCoder, net: Net, task: Task, channel: Channel, space: Workspace, samples: Samples
 ) -> None:
     """Decoding fills `task.values`, and encoding reads it."""
-    (picks, work, lesson), mixture, table = space.batch, space.mixture, channel.table
+    (picks, work, lesson), mixture = space.batch, space.mixture
+    table, memories = channel.table, channel.memories
     count, ring = pick_points(task.front, channel, space.batch, 0)
     while count:
         describe(channel, space.batch, net.units)
         predict(net)
-        shape_mixture(net, lesson, mixture)
+        shape_in(FORM, net, lesson, mixture)
         for lane in range(LANES):
             point, base = get_lane(picks, HERE, lane), int(get_lane(work, VALUE, lane))
             change = task.values[point] - base
@@ -116,26 +131,24 @@ def code_points(
                 if len(task.leftovers):
                     change = best_rounding(task, space, lane, point, change)
                 span, scratch = (task.low - base, task.high - base), (space.masses, space.counts)
-                change = code_value(coder, lesson, mixture, lane, span, change, scratch)
+                change = code_in(FORM, coder, lesson, mixture, lane, span, change, scratch)
                 task.values[point] = base + change
             put_lane(lesson, TRUTH, lane, change)
             put_lane(lesson, AT_BOTTOM, lane, base + change == task.low)
             put_lane(lesson, AT_TOP, lane, base + change == task.high - 1)
-        misses = get(lesson, TRUTH) - get(mixture, GUESS)
+        misses = get(lesson, TRUTH) - get(mixture, FORM.guess)
         misses = floor(where(abs(misses) < 4 * MAX_TICK, misses, 0.0) * (1 / MISS_STEP)) * MISS_STEP
         remember(channel, work, get(lesson, TRUTH), misses)
         put(space.masses, 0, misses)
         for lane in range(count):
             point, own = get_lane(picks, HERE, lane), get_lane(picks, RING, lane)
             table[point, VALUE], table[point, MISS] = task.values[point], space.masses[lane]
-            for memory in range(MEMORIES):
-                channel.memories[memory >> 2, own, memory & 3] = get_lane(
-                    work, MEMORY + memory, lane
-                )
+            for index in range(MEMORIES):
+                memories[index >> 2, own, index & 3] = get_lane(work, MEMORY + index, lane)
             advance(task.front, channel, own, task.values[point])
         keep(samples, net, lesson)
         if is_learning(net):
-            blame(net, lesson, mixture)
+            blame_in(FORM, net, lesson, mixture)
             learn(net)
         count, ring = pick_points(task.front, channel, space.batch, ring)
 
@@ -144,7 +157,7 @@ def code_channel(
     name: str,
     models: Models,
     layout: Layout,
-    guides: tuple[np.ndarray, np.ndarray] | None,
+    guides: Guides | None,
     given: np.ndarray | bytes,
     price: float = 0.0,
 ) -> tuple[bytes, np.ndarray]:
@@ -154,46 +167,25 @@ def code_channel(
     """
     count, rings = int(layout.starts[-1]), len(layout.strides)
     values, leftovers = np.zeros(count + 2 * MARGIN, np.int32), np.empty(0, np.float32)
-    own = slice(MARGIN, -MARGIN)
+    own = values[MARGIN:-MARGIN]
     if isinstance(given, bytes):
         cursor = Cursor.over(given, "a sweep's channel")
-        low = cursor.signed(2 * MAX_TICK)
-        span, usual = cursor.varint(2 * MAX_TICK), cursor.varint(2 * MAX_TICK)
-        if usual > span:
-            raise damaged("a sweep's usual value is out of range")
-        coder, head = new_decoder(cursor.take(cursor.remaining)), b""
+        extent = Extent.read(cursor)
+        coder = new_decoder(cursor.take(cursor.remaining))
     else:
-        values[own] = np.rint(given) if price else given
+        own[:] = np.rint(given) if price else given
         if price:
-            leftovers = np.pad(given - values[own], MARGIN).astype(np.float32)
-        low = int(values[own].min())
-        span, (kinds, uses) = (
-            int(values[own].max()) - low,
-            np.unique(values[own][::17], return_counts=True),
-        )
-        usual = int(kinds[uses.argmax()]) - low
-        coder = with_room(new_encoder(), count * most_rounds(span + 1))
-        head = signed(low) + varint(span) + varint(usual)
-    if not span:
-        return head, np.full(count, low, np.int32)
+            leftovers = np.pad(given - own, MARGIN).astype(np.float32)
+        extent = Extent.of(own)
+        coder = with_room(new_encoder(), count * most_rounds(extent.high - extent.low))
+    if extent.high - extent.low == 1:
+        return extent.pack(), np.full(count, extent.low, np.int32)
 
-    table, memories = aligned((len(values), 4)), aligned((2, rings, 4))
-    table[:, VALUE], memories[0, :, QUICK_LEVEL : SLOW_LEVEL + 1] = low + usual, FIRST_LEVEL
-    if guides:
-        table[own, GUIDE], table[own, HINT] = guides
-    channel = Channel(table, memories, float(low + usual), layout.column, guides is None)
-    task = Task(Front.at_start(layout), values, leftovers, price, low, low + span + 1)
-    batch = Batch(
-        aligned((PICK_ROWS, LANES), np.int32),
-        aligned((WORK_ROWS, LANES)),
-        aligned((LESSON_ROWS, LANES)),
-    )
-    space = Workspace(
-        batch, aligned((MIXTURE_ROWS, LANES)), aligned(LANES), aligned(LANES, np.int32)
-    )
-    net = new_net(models[name], INPUTS, (OUTPUTS,))
-    samples = samples_for(
-        models, name, net.widths[0] + LESSON_ROWS, count // min(rings, LANES) * 9 // 8
-    )
+    channel = Channel.blank(count, rings, extent.usual, layout.column, guides)
+    task = Task(Front.at_start(layout), values, leftovers, price, extent.low, extent.high)
+    mixture, net = aligned((FORM.width + 1, LANES)), new_net(models[name], INPUTS, (OUTPUTS,))
+    space = Workspace(Batch.blank(), mixture, aligned(LANES), aligned(LANES, np.int32))
+    batches = int(count / min(rings, LANES) / USUAL_FILL)
+    samples = samples_for(models, name, net.widths[0] + LESSON_ROWS, batches)
     code_points(coder, net, task, channel, space, samples)
-    return given if isinstance(given, bytes) else head + finish(coder), values[own]
+    return given if isinstance(given, bytes) else extent.pack() + finish(coder), own

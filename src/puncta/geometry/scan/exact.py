@@ -9,7 +9,7 @@ from puncta.geometry.scan.analysis import Analysis
 from puncta.geometry.scan.axes import Axis
 from puncta.geometry.scan.groups import typical
 from puncta.geometry.scan.residuals import Residuals, code_residuals, room_for
-from puncta.geometry.scan.sensor import LARGEST, MAX_TICK, SMALLEST
+from puncta.geometry.scan.sensor import LARGEST, SMALLEST
 from puncta.geometry.scan.slab import Head, Slab, in_order
 from puncta.geometry.scan.visits import WARM_UP_SYMBOLS, Visits, code_visits
 from puncta.nn.models import Models
@@ -19,7 +19,7 @@ from puncta.values.bits import pack_array, read_array
 from puncta.workers import Workers
 
 RATES = np.array([0, 1 / 16, 1 / 4, 1 / 2, 1])
-RATE_RUN = 2048
+RATE_RUN, RATE_TAPS = 1024, 48
 
 
 class Sweep(NamedTuple):
@@ -58,11 +58,7 @@ def start_encoding(
     """The first result waits for the ticks, and the second for the payload."""
     columns, kept, positions, axes, calibration = analysis
     sensor, rings = calibration.sensor, calibration.rings
-    head = Head(
-        rings.groups,
-        sensor,
-        int(np.clip(round(calibration.column_step / sensor.azimuth_step), 1, MAX_TICK)),
-    )
+    head = Head.of(rings.groups, sensor, calibration.column_step / sensor.azimuth_step)
     (ticks, ranges), slabs = calibration.ticks(), head.slabs()
     table = np.array([axis[:3] for axis, _, _ in axes])
 
@@ -120,7 +116,7 @@ def tracking_of(
     across = (misses[1] * x - misses[0] * y) / spans
     rates = []
     for part in outward, across / spans, misses[2] - outward * z / spans:
-        kernels = [rate * (1 - rate) ** np.arange(64) for rate in RATES]
+        kernels = [rate * (1 - rate) ** np.arange(RATE_TAPS) for rate in RATES]
         left = [part[1:] - np.convolve(part, taps)[: len(part) - 1] for taps in kernels]
         rates.append(int(np.argmin([np.sqrt(np.abs(part)).sum() for part in left])))
     noise = typical(misses.ravel() if axes[:, 1].any() else (misses / spans).ravel())

@@ -4,18 +4,20 @@ The same features serve azimuth steps, ranges and other fields, each with a net 
 count from the previous point's, and sizes are relative to how far off recent guesses were.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from puncta.jit import inline, kernel
-from puncta.nn.functions import exp, flush, rough_log2, squash
-from puncta.nn.lanes import Floats, floats, floor, fma, least, most, where
+from puncta.nn.functions import clamp, exp, flush, rough_log2, squash
+from puncta.nn.lanes import LANES, Floats, aligned, floats, floor, fma, least, most, where
 from puncta.nn.memory import gather, get, put
-from puncta.values.mixture import CANDIDATES, KERNEL, MEAN, SPREAD, TAPS, TREND, TREND_SPREAD
+from puncta.values.mixture import MEAN, SPREAD, TREND, form_of
 
-INPUTS, TAP_COUNT = 96, 24
-LESSON_ROWS, OUTPUTS = TAPS + TAP_COUNT, KERNEL + TAP_COUNT
+FORM = form_of(trends=3, spikes=7)
+CANDIDATES, TAPS = FORM.candidates, FORM.taps
+INPUTS, TAP_COUNT = 96, 26
+LESSON_ROWS, OUTPUTS = TAPS + TAP_COUNT, FORM.kernel + TAP_COUNT
 MARGIN = 8  # blank entries at each end of a table, so that no neighbour lies outside it
 
 # Neighbours: 8 earlier ones in the ring, 5 around the nearest one below, and 3 below that.
@@ -30,13 +32,21 @@ QUICK_MEAN, SLOW_MEAN, QUICK_LEVEL, SLOW_LEVEL, LAST_SURFACE, RISE, AGE, SWING, 
 MEMORY = 4 * NEIGHBOURS
 OFFSETS = MEMORY + MEMORIES  # of the three nearest points below, in this ring's ticks
 JUMP, WORK_ROWS = OFFSETS + 3, OFFSETS + 4
-LN_2 = 0.693147
+LN_2, FIRST_LEVEL = 0.693147, 1.0
+
+Guides = tuple[np.ndarray, np.ndarray]
+"""Known beforehand: a guide says which neighbours a point is like, and a hint how it errs."""
 
 
 class Batch(NamedTuple):
     picks: np.ndarray
     work: np.ndarray
     lesson: np.ndarray
+
+    @classmethod
+    def blank(cls) -> Self:
+        picks = aligned((PICK_ROWS, LANES), np.int32)
+        return cls(picks, aligned((WORK_ROWS, LANES)), aligned((LESSON_ROWS, LANES)))
 
 
 class Channel(NamedTuple):
@@ -45,6 +55,16 @@ class Channel(NamedTuple):
     usual: float  # the commonest value
     column: float  # ticks from one column to the next
     are_steps: bool
+
+    @classmethod
+    def blank(
+        cls, count: int, rings: int, usual: int, column: float, guides: Guides | None
+    ) -> Self:
+        table, memories = aligned((count + 2 * MARGIN, 4)), aligned((2, rings, 4))
+        table[:, VALUE], memories[0, :, QUICK_LEVEL : SLOW_LEVEL + 1] = usual, FIRST_LEVEL
+        if guides:
+            table[MARGIN:-MARGIN, GUIDE], table[MARGIN:-MARGIN, HINT] = guides
+        return cls(table, memories, float(usual), column, guides is None)
 
 
 @inline
@@ -92,7 +112,9 @@ def describe(channel: Channel, batch: Batch, units: np.ndarray) -> None:
     put(lesson, SPREAD, spread)
     put(lesson, MEAN, 0.0)
     lay_taps(work, lesson, spread)
-    put(lesson, TAPS + TAP_COUNT - 1, spread * (hint - near(work, 0, HINT)))
+    # A wider gap carries the slope further.
+    widening = clamp((guide - near(work, 0, GUIDE)) * 0.25, 4.0) * get(lesson, TAPS)
+    offer(lesson, TAPS + TAP_COUNT - 2, (spread * (hint - near(work, 0, HINT)), flush(widening)))
     lay_candidates(channel, work, lesson, spread)
 
     row = 0
@@ -115,11 +137,11 @@ def describe(channel: Channel, batch: Batch, units: np.ndarray) -> None:
     row = offer(units, row, levels)
     row = offer(units, row, (signed_log(guide), hint, near(work, 0, HINT), near(work, BELOW, HINT)))
     trend, swing = get(lesson, TREND) * sharpness, get(work, MEMORY + SWING) * sharpness
-    row = offer(
-        units, row, (level_of(age) * 0.3, squash(age * 0.1), signed_log(trend), squash(swing))
-    )
+    row = offer(units, row, (level_of(age) * 0.3, squash(age * 0.1)))
+    row = offer(units, row, (signed_log(trend), squash(swing)))
     row = offer(units, row, (get(lesson, CANDIDATES + 4) == channel.usual - base, floats(1.0)))
 
+    # The nets of fast effort end here.
     for tap in 5, 6, 7, 10, 14, 16, 22:
         row = offer(units, row, (squash(get(lesson, TAPS + tap) * sharpness * 0.5),))
     for k in 3, 4, 5, BELOW - 2, FURTHER, FURTHER + 1:
@@ -129,7 +151,7 @@ def describe(channel: Channel, batch: Batch, units: np.ndarray) -> None:
         row = offer(units, row, (near(work, k, HINT), signed_log(near(work, k, MISS) * sharpness)))
     rises = near(work, BELOW) - near(work, FURTHER), near(work, BELOW - 1) - base
     row = offer(units, row, (signed_log(rises[0] * sharpness), signed_log(rises[1] * sharpness)))
-    bend = (near(work, BELOW) + rises[0] - base) * sharpness
+    bend = get(lesson, TREND + 4) * sharpness
     offer(units, row, (signed_log(bend), signed_log(near(work, FURTHER, GUIDE))))
 
 
@@ -157,13 +179,13 @@ def lay_taps(work: np.ndarray, lesson: np.ndarray, spread: Floats) -> None:
         row = offer(lesson, row, (within(get(work, MEMORY + memory) - base, 2.0 * jump),))
     risen = near(work, BELOW) + get(work, MEMORY + RISE) - base
     row = offer(lesson, row, (within(risen, 2.0 * jump),))
-    for k in 0, 1, BELOW:
+    for k in 0, 1, BELOW, BELOW + 1:
         row = offer(lesson, row, (within(near(work, k, MISS), jump),))
 
 
 @inline
 def lay_candidates(channel: Channel, work: np.ndarray, lesson: np.ndarray, spread: Floats) -> None:
-    """Values that may recur exactly, and the surface to which the ring may jump."""
+    """Values that may recur exactly, and surfaces to which the ring may jump."""
     base, below, next_below = near(work, 0), near(work, BELOW), near(work, BELOW + 1)
     last, usual = get(work, MEMORY + LAST_SURFACE), floats(channel.usual)
     if channel.are_steps:  # the steps to the columns below
@@ -173,15 +195,18 @@ def lay_candidates(channel: Channel, work: np.ndarray, lesson: np.ndarray, sprea
     candidates = (base, near(work, 1), below, usual, *others)
     for index in range(len(candidates)):
         put(lesson, CANDIDATES + index, candidates[index] - base)
-    jump = 2.0 * get(work, JUMP)
-    trend = where(abs(next_below - below) > jump, next_below, last)
-    for k in BELOW - 2, BELOW - 1:
-        trend = where(abs(near(work, k) - below) > jump, below, trend)
-    trend = (
-        where(abs(trend - base) > jump, trend, where(abs(last - base) > jump, last, below)) - base
-    )
-    put(lesson, TREND, trend)
-    put(lesson, TREND_SPREAD, fma(abs(trend), 1 / 16, 2.0 * spread))
+    jump, further = 2.0 * get(work, JUMP), near(work, FURTHER)
+    if channel.are_steps:  # several returns were dropped
+        trends = 3 * usual, 4 * usual, floats(0.0)
+    else:
+        beside = where(abs(next_below - below) > jump, next_below, near(work, BELOW + 2))
+        beside = where(abs(near(work, BELOW - 1) - below) > jump, below, beside)
+        # Over a plane, one over the range changes evenly from ring to ring.
+        above = below * abs(further) / (most(2.0 * abs(further) - below, 0.5 * abs(further)) + 1.0)
+        trends = beside, last, above
+    for index in range(len(trends)):
+        trend = trends[index] - base
+        offer(lesson, TREND + 2 * index, (trend, fma(abs(trend), 1 / 16, 2.0 * spread)))
 
 
 @kernel

@@ -23,11 +23,11 @@ from puncta.workers import Workers
 
 COLUMNS = 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64  # that may become one
 STRAY_MISS, MOST_STRAYS = 4.0, 0.25  # in target errors, and as a share of the points
-ACROSS_SHARE = 0.8  # of the target error, what merging columns may take
-STEP_GAIN, LEAST_SHARE = 1.0, 0.3
-BIT_PRICE = 0.05  # in squared range steps
-APART = 1.0  # range steps between two returns that stay two in one column
-UNITS_PER_ERROR = 4
+ACROSS_SHARE = 0.55  # of the target error, what merging columns may take
+STEP_GAIN, LEAST_SHARE = 1.04, 0.3
+BIT_PRICE = 0.065  # in squared range steps
+APART, ECHOES_APART = 3.5, 1.0  # range steps that keep two returns, or one pulse's, from merging
+UNITS_PER_ERROR, SAMPLE = 16, 1 << 14
 
 
 class Cells(NamedTuple):
@@ -58,6 +58,8 @@ def encode(
     if is_stray.mean() > MOST_STRAYS:
         return None
     cells = cells_of(calibration, fits, error)
+    if not cells.head.sensor.is_possible():
+        return None
 
     def code(slab: Slab) -> tuple[bytes, np.ndarray]:
         wanted = cells.ranges[slab.points]
@@ -77,60 +79,56 @@ def encode(
 
 def cells_of(calibration: Calibration, fits: np.ndarray, error: float) -> Cells:
     """Columns merge as far as their share of the error allows, and range takes what is left."""
-    sensor, groups = calibration.sensor, calibration.rings.groups
-    counts = groups.sums(fits.astype(np.int64))
+    sensor, counts = calibration.sensor, calibration.rings.groups.sums(fits.astype(np.int64))
     lasers, groups = np.ascontiguousarray(sensor.lasers[:, counts > 0]), Groups(counts[counts > 0])
-    azimuths, ranges = calibration.azimuths[fits], calibration.ranges[fits]
-    column = calibration.column_step / sensor.azimuth_step
-    lasers[STRIDE], shifts, across = choose_strides(
-        groups, azimuths / sensor.azimuth_step, ranges * sensor.azimuth_step, column, error
-    )
-    lasers[AZIMUTH] += shifts * sensor.azimuth_step
+    fine, ranges = calibration.azimuths[fits] / sensor.azimuth_step, calibration.ranges[fits]
+    column, levers = calibration.column_step / sensor.azimuth_step, ranges * sensor.azimuth_step
+    strides, shifts, across = choose_strides(groups, fine, levers, column, ACROSS_SHARE * error)
+    lasers[STRIDE], lasers[AZIMUTH] = strides, lasers[AZIMUTH] + shifts * sensor.azimuth_step
     left = 1 - (across + np.square(calibration.misses[fits]).mean()) / error**2
     step = STEP_GAIN * error * math.sqrt(12 * max(left, LEAST_SHARE))
-    unit = max(error / UNITS_PER_ERROR / 4, sensor.length_unit)
-    coarser = unit / sensor.length_unit
+    coarser = max(error / UNITS_PER_ERROR / sensor.length_unit, 1)
     sensor = sensor._replace(
-        lasers=lasers, range_step=step, length_unit=unit, angle_unit=sensor.angle_unit * coarser
-    ).rounded()
-
-    ticks = whole(
-        (azimuths / sensor.azimuth_step - groups.each(shifts)) / groups.each(lasers[STRIDE])
+        lasers=lasers,
+        range_step=step,
+        length_unit=sensor.length_unit * coarser,
+        angle_unit=sensor.angle_unit * coarser,
     )
+
+    ticks = whole((fine - groups.each(shifts)) / groups.each(strides))
     order = np.argsort((groups.numbers() << 32) + ticks, kind="stable")
     ticks, ranges = ticks[order], ranges[order] / step
-    begins = (groups.steps(ticks) > 0) | (np.abs(groups.steps(ranges)) > APART)
+    apart = np.where(np.abs(groups.steps(fine[order])) < column / 4, ECHOES_APART, APART)
+    begins = (groups.steps(ticks) > 0) | (np.abs(groups.steps(ranges)) > apart)
     begins[groups.starts[:-1]] = True
     merged = Groups(np.diff(np.flatnonzero(begins), append=len(begins)))
-    usual = max(round(column / typical(lasers[STRIDE])), 1)
-    head = Head(Groups(groups.sums(begins.astype(np.int64))), sensor, usual)
+    kept = Groups(groups.sums(begins.astype(np.int64)))
+    head = Head.of(kept, sensor.rounded(), column / typical(strides))
     return Cells(head, ticks[begins], merged.sums(ranges) / merged.counts)
 
 
 def choose_strides(
-    groups: Groups, ticks: np.ndarray, levers: np.ndarray, column: float, error: float
+    groups: Groups, ticks: np.ndarray, levers: np.ndarray, column: float, allowed: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """For each ring the ticks to a cell and a shift that centres them; and the mean squared error.
 
     `levers` are the lengths that a tick moves each point by.
     """
-    thin, picks = groups.thinned(1 << 14)
-    picks = picks + (picks * 7919 % 13 * (groups.starts[-1] >> 14) // 13)  # off the columns' beat
+    thin, picks = groups.thinned(SAMPLE)
+    # Every so many columns would all fall on one side of their cells.
+    picks += np.random.default_rng(0).integers(0, len(ticks) // SAMPLE + 1, len(picks))
     picks = np.minimum(picks, thin.each(groups.starts[1:]) - 1)
-    ticks, weights = ticks[picks], np.square(levers[picks])
+    ticks, weights = ticks[picks], np.square(levers[picks]) / thin.each(thin.counts)
     strides, shifts = np.ones(len(groups)), np.zeros(len(groups))
-    squares = thin.sums(np.square(wrapped(ticks, 1.0)) * weights) / thin.counts
+    squares = thin.sums(np.square(wrapped(ticks, 1.0)) * weights)
     for stride in sorted({max(round(column * columns), 1) for columns in COLUMNS} - {1}):
         mean = thin.sums(np.exp(1j * (TURN / stride) * ticks) * weights)
         # Whole ticks must not lie on the edge between two cells.
         own = np.floor(np.angle(mean) * (stride / TURN) + stride % 2 / 2) + (1 - stride % 2) / 2
-        errors = (
-            thin.sums(np.square(wrapped(ticks - thin.each(own), stride)) * weights) / thin.counts
-        )
-        allowed = errors < (ACROSS_SHARE * error) ** 2
-        if not allowed.any():
+        errors = thin.sums(np.square(wrapped(ticks - thin.each(own), stride)) * weights)
+        if not (fit := errors < allowed**2).any():
             break
-        strides[allowed], shifts[allowed], squares[allowed] = stride, own[allowed], errors[allowed]
+        strides[fit], shifts[fit], squares[fit] = stride, own[fit], errors[fit]
     return strides, shifts, float(np.average(squares, weights=groups.counts))
 
 
@@ -149,8 +147,7 @@ def decode(
 
     parts = workers.map(code, jobs)
     if strays := count - int(head.groups.starts[-1]):
-        parts.append(
-            rounding.decode(cursor.take(cursor.remaining), bounds, strays, models, workers)
-        )
+        rest = cursor.take(cursor.remaining)
+        parts.append(rounding.decode(rest, bounds, strays, models, workers))
     cursor.finish()
     return np.concatenate(parts, axis=1)

@@ -4,6 +4,7 @@ A laser at rest draws a cone, so the motion is the one that puts every ring back
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,39 +27,39 @@ class Motion(NamedTuple):
     noise: float
 
 
-def fit_motion(rings: Rings, positions: np.ndarray, misses: np.ndarray) -> Motion:
-    """`positions` are in the order of the records, and `misses` their heights above the cones."""
-    best = _fitted(rings, np.zeros(len(rings.groups), np.int64), positions)
-    if rings.by_ring:
-        best = min(best, _fitted(*_from_jump(rings, misses), positions), key=lambda fit: fit.noise)
-    return best
+def fit_motion(rings: Rings, positions: np.ndarray, misses: np.ndarray, enough: float) -> Motion:
+    """`positions` are in the order of the records, and `misses` their heights above the cones.
+
+    A fit whose noise is down to `enough` is not improved on.
+    """
+    fits = [_fitted(*_from_jump(rings, misses), positions, enough)] if rings.by_ring else []
+    if not fits or fits[0].noise > enough:
+        fits.append(_fitted(rings, np.zeros(len(rings.groups), np.int64), positions, enough))
+    return min(fits, key=lambda fit: fit.noise)
 
 
 def _from_jump(rings: Rings, misses: np.ndarray) -> tuple[Rings, np.ndarray]:
     """A file may begin its rings in mid-sweep. Time then begins where all of them jump."""
-    groups, azimuths = rings.groups, rings.azimuths
+    groups, lowest = rings.groups, rings.azimuths.min()
     jumps = groups.steps(misses)
-    bins = ((azimuths - azimuths.min()) * (SEAM_BINS / TURN)).astype(np.int64)
-    # Level rings hardly jump, and those above and below them jump opposite ways.
-    lowness = groups.each(np.linspace(1, 0, len(groups)))
-    totals = np.convolve(np.bincount(bins, jumps * lowness), np.ones(2), "same")
-    seam = azimuths.min() + np.abs(totals).argmax() * TURN / SEAM_BINS
-    order, firsts, azimuths = (
-        np.arange(len(misses)),
-        np.zeros(len(groups), np.int64),
-        azimuths.copy(),
-    )
-    for ring, (start, end) in enumerate(zip(groups.starts, groups.starts[1:], strict=False)):
-        first, last = np.searchsorted(azimuths[start:end], (seam - SEAM_WINDOW, seam + SEAM_WINDOW))
-        near = np.abs(jumps[start:end][first : last + 1])
+    bins = ((rings.azimuths - lowest) * (SEAM_BINS / TURN)).astype(np.int64)
+    # The steeper a ring, the more it jumps, and the lowest ones are seldom sparse.
+    totals = np.bincount(bins, jumps * groups.each(np.linspace(1, 0, len(groups))))
+    seam = lowest + np.abs(np.convolve(totals, (1, 1))).argmax() * TURN / SEAM_BINS
+    rows, azimuths, firsts = [], [], []
+    for start, end in pairwise(groups.starts.tolist()):
+        window = seam - SEAM_WINDOW, seam + SEAM_WINDOW
+        first, last = start + np.searchsorted(rings.azimuths[start:end], window)
+        near = np.abs(jumps[first : min(last + 1, end)])
         cut = first + int(near.argmax()) if len(near) else first
-        azimuths[start + cut : end] -= TURN
-        order[start:end] = np.roll(order[start:end], -cut)
-        firsts[ring] = -cut % (end - start)
-    return rings._replace(rows=rings.rows[order], azimuths=azimuths[order]), firsts
+        rows += [rings.rows[cut:end], rings.rows[start:cut]]
+        azimuths += [rings.azimuths[cut:end] - TURN, rings.azimuths[start:cut]]
+        firsts.append((end - cut) % (end - start))
+    turned = rings._replace(rows=np.concatenate(rows), azimuths=np.concatenate(azimuths))
+    return turned, np.array(firsts)
 
 
-def _fitted(rings: Rings, firsts: np.ndarray, positions: np.ndarray) -> Motion:
+def _fitted(rings: Rings, firsts: np.ndarray, positions: np.ndarray, enough: float) -> Motion:
     """Gauss-Newton steps on a sample, with each ring's own line projected out."""
     groups, picks = rings.groups.thinned(SAMPLE)
     seen, azimuths = np.take(positions, rings.rows[picks], axis=1), rings.azimuths[picks]
@@ -73,7 +74,7 @@ def _fitted(rings: Rings, firsts: np.ndarray, positions: np.ndarray) -> Motion:
         noise, last = typical(misses), best.noise
         if noise < last:
             best = best._replace(terms=terms, noise=noise)
-        if number > 2 and not noise < 0.95 * last:
+        if number > (1 if noise < enough else 2) and not noise < 0.95 * last:
             break
         lean = groups.each(slopes) / spans
         lever = 1 + z * lean

@@ -40,6 +40,13 @@ class Sensor(NamedTuple):
         pair = np.repeat([self.angle_unit, self.length_unit], 3)
         return np.append(pair, 1.0)[:, None], pair
 
+    def steps(self) -> tuple[float, ...]:
+        return self.azimuth_step, self.range_step, self.angle_unit, self.length_unit
+
+    def is_possible(self) -> bool:
+        is_sized = all(SMALLEST <= step <= LARGEST for step in self.steps())
+        return is_sized and self.lasers[STRIDE].min() >= 1
+
     def rounded(self) -> Self:
         """As a decoder will have it."""
         lasers, motion = (
@@ -50,8 +57,7 @@ class Sensor(NamedTuple):
 
     def pack(self) -> bytes:
         of_lasers, of_motion = self.units()
-        steps = self.azimuth_step, self.range_step, self.angle_unit, self.length_unit
-        packed = [floats(steps), varint(self.mirror < 0)]
+        packed = [floats(self.steps()), varint(self.mirror < 0)]
         for row in *(self.lasers / of_lasers), (self.motion / of_motion).ravel():
             changes = np.diff(np.rint(row).astype(np.int64), prepend=0)
             changes = np.trim_zeros(changes, "b").tolist()
@@ -68,9 +74,9 @@ class Sensor(NamedTuple):
         mirror = 1.0 - 2 * cursor.varint(1)
         lasers = np.stack([row(rings) for _ in range(TRAITS)])
         motion = row(math.prod(MOTION_SHAPE)).reshape(MOTION_SHAPE)
-        if not all(SMALLEST <= step <= LARGEST for step in steps) or lasers[STRIDE].min() < 1:
-            raise damaged("a sensor has an impossible step")
         sensor = cls(lasers, motion, steps[0], steps[1], mirror, steps[2], steps[3])
+        if not sensor.is_possible():
+            raise damaged("a sensor has an impossible step")
         of_lasers, of_motion = sensor.units()
         return sensor._replace(lasers=lasers * of_lasers, motion=motion * of_motion)
 

@@ -23,6 +23,10 @@ class Head(NamedTuple):
     sensor: Sensor
     column: int
 
+    @classmethod
+    def of(cls, groups: Groups, sensor: Sensor, column: float) -> Self:
+        return cls(groups, sensor, min(max(round(column), 1), MAX_TICK))
+
     def pack(self) -> bytes:
         return (
             listed(map(varint, self.groups.counts.tolist()))
@@ -36,7 +40,7 @@ class Head(NamedTuple):
         if not 0 < len(counts) <= MAX_RINGS or not min(counts) or sum(counts) > most:
             raise damaged("a sweep's rings do not fit its tile")
         sensor = Sensor.read(cursor, len(counts))
-        return cls(Groups(np.array(counts)), sensor, max(cursor.varint(MAX_TICK), 1))
+        return cls.of(Groups(np.array(counts)), sensor, cursor.varint(MAX_TICK))
 
     def slabs(self) -> "list[Slab]":
         starts, rings = self.groups.starts, len(self.groups)

@@ -22,6 +22,7 @@ class Ticks(NamedTuple):
     step: float
     offsets: np.ndarray
     sides: np.ndarray
+    miss: float = 0.0  # on average
 
 
 def likeliest_steps(changes: np.ndarray, usual: float, least: float) -> list[float]:
@@ -96,8 +97,8 @@ def fit_ticks(
     ticks, agreement = rounded(groups, values, step)
     if not agreement > LEAST_AGREEMENT:
         return None
-    sides, offsets, _ = groups.lines(against, values - ticks * step, ridge)
-    return Ticks(step, offsets, sides)
+    sides, offsets, misses = groups.lines(against, values - ticks * step, ridge)
+    return Ticks(step, offsets, sides, float(np.abs(misses).mean()))
 
 
 def slip_of(changes: np.ndarray, step: float) -> float | None:
