@@ -19,6 +19,10 @@ for cloud in ball, clouds.shuffled(ball), clouds.depth_view(60, 40), clouds.orie
         data = puncta.encode(cloud, effort=effort)
         assert puncta.decode(data).records.tobytes() == cloud.records.tobytes()
         print(hashlib.sha256(data).hexdigest())
+for sweep in clouds.sweep(by_ring=True), clouds.sweep(by_ring=False):
+    for options in {}, {"precision": 0.001}, {"geometry_quality": 60, "geometry_codec": "scan"}:
+        data = puncta.encode(sweep, effort="fast", **options)
+        print(hashlib.sha256(data + puncta.decode(data).records.tobytes()).hexdigest())
 for codec in "raht", "raht-rlgr":
     data = puncta.encode(clouds.oriented(3000), attribute_quality=80, attribute_codec=codec)
     print(hashlib.sha256(data).hexdigest())
@@ -30,7 +34,9 @@ import clouds, numpy as np
 from puncta.attributes.options import Options
 from puncta.stream.chunk import Coder
 from puncta.codec.tile import TileSettings, decode_tile, encode_tile
+from puncta.codec.moving import Aim
 from puncta.errors import StreamError
+from puncta.geometry.spacing import Spacing
 from puncta.nn.models import Models
 from puncta.workers import Workers
 warnings.simplefilter("error", RuntimeWarning)
@@ -41,13 +47,16 @@ exact = ball, clouds.shuffled(doubled), clouds.depth_view(30, 20), clouds.orient
 cases = [(cloud, TileSettings()) for cloud in exact]
 for coder in Coder.RAHT, Coder.RAHT_RLGR:
     cases.append((exact[3], TileSettings(True, None, Options(coder), 70)))
+aim = Aim(0.02, Spacing(0.02, False), codec="scan")
+for settings in TileSettings(), TileSettings(aim=aim):
+    cases.append((clouds.sweep(by_ring=settings.aim is None), settings))
 with Workers(1) as workers:
     for cloud, settings in cases:
         chunks = encode_tile(cloud.records, settings, models, workers).chunks
         for _ in range(250):
             at = rng.integers(len(chunks))
             data = bytearray(chunks[at].payload)
-            reach = len(data) if rng.random() < 0.5 else min(len(data), 40)
+            reach = len(data) if rng.random() < 0.5 else min(len(data), rng.choice([40, 400]))
             data[rng.integers(reach)] = rng.choice([0, 1, 127, 255, rng.integers(256)])
             changed = [*chunks]
             changed[at] = dataclasses.replace(chunks[at], payload=bytes(data))
@@ -75,7 +84,7 @@ def run(script, *arguments, **environment):
 @pytest.fixture(scope="module")
 def native():
     hashes = run(SAME_BYTES)
-    assert len(set(hashes)) == 10
+    assert len(set(hashes)) == 16
     return hashes
 
 

@@ -104,6 +104,16 @@ def test_rings_and_steps_are_found_from_the_positions_alone(by_ring, seed):
     assert calibration.sensor.range_step == pytest.approx(0.004, rel=1e-5)
 
 
+@pytest.mark.parametrize("by_ring", [True, False])
+def test_a_sweep_cropped_to_a_cameras_view_keeps_its_rings(by_ring):
+    stagger = np.resize(np.radians([-4, -1, 1, 4]), 64)
+    records = sweep(0, 64, ("ring",), by_ring=by_ring, azimuth_offsets=stagger)
+    records = records[records["x"] < -np.abs(records["y"])]
+    found = analysed(records).calibration.rings
+    rings, groups = records["ring"][found.rows], found.groups
+    assert np.mean(rings == groups.each(rings[groups.starts[:-1] + groups.counts // 2])) > 0.995
+
+
 @pytest.mark.parametrize("starts_half_way", [False, True])
 def test_motion_compensation_is_undone(starts_half_way):
     flat = {"azimuth_offsets": np.zeros(32), "clockwise": False}

@@ -15,6 +15,7 @@ from puncta.geometry.scan.ticks import Ticks, fit_sides, fit_ticks, likeliest_st
 FLOAT_NOISE, WORST_NOISE, WIDEST_SIDE = 1e-6, 4e-3, 4e-3
 SAME = 2e-5  # closer than this, as a share or in radians, two readings are one
 UNITS_PER_NOISE = 24
+FREE_STEP = 1.5  # in steps of the grid, for ranges that have none of their own
 
 
 class Calibration(NamedTuple):
@@ -120,4 +121,4 @@ def _range_ticks(groups: Groups, ranges: np.ndarray, grid: float, size: float) -
     for step in likeliest_steps(changes, usual, max(SAME * size, 1.3 * grid)):
         if ticks := fit_ticks(groups, ranges, step, usual, None):
             return ticks
-    return Ticks(max(usual / 4, 3 * grid), np.zeros(len(groups)), np.zeros(len(groups)))
+    return Ticks(max(usual / 4, FREE_STEP * grid), np.zeros(len(groups)), np.zeros(len(groups)))

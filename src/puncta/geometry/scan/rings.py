@@ -10,10 +10,11 @@ from puncta.geometry.scan.groups import Groups, typical, wrapped
 from puncta.geometry.scan.sensor import MAX_RINGS, TURN
 
 FEWEST_POINTS, FEWEST_A_RING = 2000, 50
-PAIRS, STRIDE, COARSE = 2048, 32, 48
+PAIRS, STRIDE, COARSE_LAGS = 2048, 32, (40, 300)
 BACKWARD = 0.35  # radians that an azimuth may fall back by without having gone round
 SEAM_WINDOW, FINEST_COLUMN = 0.3, 2e-4
-COLUMN_SAMPLE = 192
+COLUMN_SAMPLE, CUT_REACH = 192, 64
+STRAIGHT = 1e-4  # of the usual range
 
 
 class Rings(NamedTuple):
@@ -48,7 +49,9 @@ def storage_of(columns: Sequence[np.ndarray], has_labels: bool) -> tuple[bool, f
     advance, climb = (typical(steps[np.abs(steps) > 0]) for steps in (advances, climbs))
     if climb < 2 * advance / STRIDE and (mirror := direction(near[0] - azimuths, 0.7)):
         return (True, mirror) if advance > STRIDE * FINEST_COLUMN else None
-    mirror = direction(azimuths[PAIRS // COARSE :] - azimuths[: -(PAIRS // COARSE)], 0.4)
+    # Over a short way, the lasers' own azimuths can hide the turning, and a long one can go round.
+    short, long = (direction(azimuths[lag:] - azimuths[:-lag], 0.4) for lag in COARSE_LAGS)
+    mirror = short or long
     if mirror and advance < BACKWARD:
         _, spans, z = polar(np.arange(0, count, count // (2 * PAIRS) | 1))
         if has_labels or are_banded(spans, z):
@@ -108,7 +111,28 @@ def _cut_at_seam(
     for first, crossing, last in windows.tolist():
         sharpest = first + int(jumps[first - 1 : last].argmax())
         begins[sharpest if jumps[sharpest - 1] > 0 else crossing] = 1
-    return np.cumsum(begins), seam
+    return _settled(begins, spans, z, grid), seam
+
+
+def _settled(begins: np.ndarray, spans: np.ndarray, z: np.ndarray, grid: float) -> np.ndarray:
+    """Each record's ring, once the cuts have moved to where the rings' own lines clearly say."""
+    cuts = np.flatnonzero(begins)
+    groups = Groups(np.diff(cuts, prepend=0, append=len(z)))
+    thin, picks = groups.thinned(4 * PAIRS)
+    slopes, heights, misses = thin.lines(spans[picks], z[picks])
+    if typical(misses) > grid / 2 + STRAIGHT * typical(spans):  # the sensor moved, and bent them
+        return np.cumsum(begins)
+    near = (cuts[:, None] + np.arange(-CUT_REACH, CUT_REACH)).clip(0, len(z) - 1)
+    floor = 2 * typical(misses) + 1e-6 * typical(spans)
+    before, after = (
+        np.log(np.abs(z[near] - slopes[side, None] * spans[near] - heights[side, None]) + floor)
+        for side in (slice(None, -1), slice(1, None))
+    )
+    shifts = np.arange(-CUT_REACH, CUT_REACH + 1)
+    costs = np.pad(np.cumsum(before - after, axis=1), ((0, 0), (1, 0))) + np.abs(shifts)
+    begins = np.zeros(len(z), np.int64)
+    begins[(cuts + shifts[costs.argmin(axis=1)]).clip(1, len(z) - 1)] = 1
+    return np.cumsum(begins)
 
 
 def _firing_order(
