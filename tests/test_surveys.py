@@ -140,6 +140,31 @@ def test_shuffling_costs_only_in_the_time(workers):
     assert bytes_in(shuffled[1:]) < 1.25 * bytes_in(round_trip(records, workers)[1:])
 
 
+def test_a_shuffled_survey_gets_the_smaller_coder(workers):
+    records = np.random.default_rng(0).permutation(flight(4000))
+    sizes = bytes_in(round_trip(records, workers)), size_without(records, workers)
+    assert not Survey.of(records, None).is_clear()
+    assert bytes_in(encode_tile(records, TileSettings(), MODELS, workers).chunks) == min(sizes)
+
+
+def test_the_trial_of_a_shuffled_survey_is_as_dense_as_the_whole():
+    records = np.random.default_rng(0).permutation(flight(60_000))
+    sample = Survey.of(records, None).sample()
+    south, north = sample["y"].min(), sample["y"].max()
+    assert len(sample) > 0.6 * np.count_nonzero((south <= records["y"]) & (records["y"] <= north))
+
+
+def test_free_order_puts_a_survey_back_in_order_of_time(tile_records):
+    records = flight(6000)
+    shuffled = puncta.Cloud.from_records(np.random.default_rng(0).permutation(records))
+    data = puncta.encode(shuffled, reorder=True, effort="fast")
+    assert puncta.decode(data).records.tobytes() == records.tobytes()
+    tile_records(4000)
+    data = puncta.encode(shuffled, reorder=True, effort="fast", verify=True)
+    assert np.array_equal(np.sort(puncta.decode(data).records), np.sort(records))
+    assert len(data) < 0.7 * len(puncta.encode(shuffled, effort="fast"))
+
+
 def test_other_clouds_are_not_even_tried():
     for cloud in clouds.ball(), clouds.depth_view(), clouds.oriented():
         assert not may_be_survey(cloud.records)

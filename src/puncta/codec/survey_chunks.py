@@ -8,17 +8,19 @@ import numpy as np
 
 from puncta.cloud import field_of
 from puncta.codec.field_chunks import attribute_order, payloads_by_field
-from puncta.codec.positions import position_columns, position_numbers
+from puncta.codec.positions import TRIAL_RECORDS, position_columns, position_numbers
+from puncta.codec.records import take
 from puncta.nn.models import Models
 from puncta.stream import zstd
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import Cursor, varint
 from puncta.values.fields import decode_fields, start_encoding
+from puncta.values.morton import stable_order
 from puncta.values.scaling import Scaled, evenly_scaled
 from puncta.values.splits import Kind, choose_split
 from puncta.values.survey.roles import (
     axis_order,
-    pulse_starts,
+    return_numbers,
     runs_in_lines,
     scaled_time,
     surrounds_origin,
@@ -29,6 +31,7 @@ from puncta.workers import Workers
 
 FEWEST_RECORDS = 2000  # under this, starting 32 lanes costs more than the models save
 MOST_SLABS = 2
+SHUFFLED_SHARE = 0.1  # of steps back in time, from which another coder may do better
 TWO_SLABS = {"fast": 30_000, "default": 100_000, "best": 2**20 + 1}  # from this many records
 # Records between a field's changes, from which zstd takes it: far quicker, and about as small.
 STEADY_RUN = {"fast": 50, "default": 2000, "best": 2000}
@@ -42,12 +45,16 @@ def is_steady(column: np.ndarray, effort: str) -> bool:
     return 0 < int(np.count_nonzero(column[1:] != column[:-1])) * STEADY_RUN[effort] < len(column)
 
 
+def has_returns(records: np.ndarray) -> bool:
+    return return_numbers(records[:1]) is not None
+
+
 def may_be_survey(records: np.ndarray) -> bool:
     """A quick look, which spares other clouds the trial and the compiling."""
     positions = position_columns(records)
     if len(records) < FEWEST_RECORDS or not positions:
         return False
-    if pulse_starts(records[:1]) is not None:
+    if has_returns(records):
         return True
     x, _, z = position_numbers(records.dtype)
     return runs_in_lines(positions) and choose_split(records, x, [z]).kind is not Kind.RAY
@@ -55,7 +62,7 @@ def may_be_survey(records: np.ndarray) -> bool:
 
 def may_be_sweep(records: np.ndarray) -> bool:
     """Whether the coder of spinning sensors should have the first look."""
-    return pulse_starts(records[:1]) is None and surrounds_origin(position_columns(records))
+    return not has_returns(records) and surrounds_origin(position_columns(records))
 
 
 @dataclass(frozen=True)
@@ -64,10 +71,13 @@ class Survey:
 
     records: np.ndarray
     leading: dict[int, Scaled]
+    source_rows: np.ndarray | None = None
 
     @classmethod
-    def of(cls, records: np.ndarray, steps: Sequence[float | None] | None) -> Self | None:
-        """None unless the points spread along all three axes."""
+    def of(
+        cls, records: np.ndarray, steps: Sequence[float | None] | None, reorder: bool = False
+    ) -> Self | None:
+        """None unless the points spread along all three axes. `reorder` sorts them by time."""
         numbers = position_numbers(records.dtype)
         axes = [
             evenly_scaled(field_of(records, field), step)
@@ -79,16 +89,39 @@ class Survey:
         if time is not None and (ticks := scaled_time(field_of(records, time))).scale.limit > 1:
             leading[time] = ticks
         order = axis_order([axis.cells for axis in axes], bool(leading))
-        return cls(records, leading | {numbers[axis]: axes[axis] for axis in order})
+        survey = cls(records, leading | {numbers[axis]: axes[axis] for axis in order})
+        if reorder and survey.share_going_back():
+            returns = return_numbers(records)
+            rows = np.lexsort([ticks.cells] if returns is None else [returns, ticks.cells])
+            if in_order := cls.of(take(records, rows), steps):
+                return replace(in_order, source_rows=rows)
+        return survey
 
     @property
     def has_time(self) -> bool:
         return len(self.leading) > 3
 
+    def share_going_back(self) -> float:
+        """Of the steps from record to record, in time."""
+        ticks = next(iter(self.leading.values())).cells
+        return float((ticks[1:] < ticks[:-1]).mean()) if self.has_time else 0.0
+
     def is_clear(self) -> bool:
         """Whether it needs no trial."""
-        lines = runs_in_lines(position_columns(self.records))
-        return self.has_time or (lines and pulse_starts(self.records[:1]) is not None)
+        if self.has_time and self.source_rows is None:
+            return self.share_going_back() < SHUFFLED_SHARE
+        return has_returns(self.records) and (
+            self.has_time or runs_in_lines(position_columns(self.records))
+        )
+
+    def sample(self) -> np.ndarray:
+        """Records to try coders on. A run of shuffled ones would be sparse, so then a patch."""
+        count = len(self.records)
+        if count <= TRIAL_RECORDS or self.share_going_back() < SHUFFLED_SHARE:
+            return self.records[max(count - TRIAL_RECORDS, 0) // 2 :][:TRIAL_RECORDS]
+        across = [axis.cells.astype(np.int64) for axis in [*self.leading.values()][-2:]]
+        apart = np.maximum(*(np.abs(cells - cells[count // 2]) for cells in across))
+        return take(self.records, np.sort(stable_order(apart)[:TRIAL_RECORDS]))
 
     def encode(
         self, effort: str, models: Models, workers: Workers, left_out: Container[int] = ()
@@ -100,7 +133,8 @@ class Survey:
             if field not in self.leading and field not in left_out
         ]
         steady = [field for field in fields if is_steady(field_of(records, field), effort)]
-        starts = None if has_time else pulse_starts(records)
+        returns = None if has_time else return_numbers(records)
+        starts = None if returns is None else returns <= 1
         like = SurveySlab(np.zeros(0), has_time, effort != "fast", starts)
         slabs = slabs_of(len(records), 1 + (len(records) >= TWO_SLABS[effort]), like)
         frames = [workers.submit(zstd.pack, field_of(records, f).tobytes()) for f in steady]

@@ -15,7 +15,6 @@ from puncta.codec import fallback
 from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
 from puncta.codec.moving import Aim, decode_moved, move
 from puncta.codec.positions import (
-    TRIAL_RECORDS,
     WALKS,
     Positions,
     encode_positions,
@@ -88,12 +87,13 @@ def survey_of(
     """The records as a survey, if that suits them."""
     if settings.aim or settings.geometry_codec not in ("auto", "scan"):
         return None
-    survey = Survey.of(records, settings.steps) if may_be_survey(records) else None
+    as_survey = partial(Survey.of, steps=settings.steps, reorder=settings.reorder)
+    survey = as_survey(records) if may_be_survey(records) else None
     if survey is None or settings.geometry_codec == "scan" or survey.is_clear():
         return survey
-    sample = records[max(len(records) - TRIAL_RECORDS, 0) // 2 :][:TRIAL_RECORDS]
+    sample = survey.sample()
     plain = TileEncoder(sample, replace(settings, lossy=None), models, workers, may_survey=False)
-    trial = Survey.of(sample, settings.steps)
+    trial = as_survey(sample)
     size = bytes_in(trial.encode(settings.effort, models, workers)) if trial else np.inf
     return survey if size < bytes_in(plain.code(None).chunks) else None
 
@@ -112,7 +112,10 @@ class TileEncoder:
         geometry = cache(partial(code_geometry, records, settings, models, workers))
         may_survey = may_survey and not (may_be_sweep(records) and geometry()[0].sweep)
         if survey := may_survey and survey_of(records, settings, models, workers):
-            positions = Positions(lambda: survey.encode(settings.effort, models, workers, taken))
+            positions = Positions(
+                lambda: survey.encode(settings.effort, models, workers, taken),
+                source_rows=survey.source_rows,
+            )
             self.error = 0.0
         else:
             positions, records, self.error = geometry()

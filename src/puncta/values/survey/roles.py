@@ -40,12 +40,11 @@ def scaled_time(column: np.ndarray) -> Scaled:
     return as_whole(column)
 
 
-def pulse_starts(records: np.ndarray) -> np.ndarray | None:
-    """Which records are a first return, where there is no time to tell."""
+def return_numbers(records: np.ndarray) -> np.ndarray | None:
     for name in records.dtype.names or ():
         field = records.dtype[name]
         if name.lower() in RETURN_BITS and field.kind in "iu":
-            return records[name] & RETURN_BITS[name.lower()] <= 1
+            return records[name] & RETURN_BITS[name.lower()]
     return None
 
 
