@@ -124,6 +124,8 @@ def test_precision_is_in_the_files_units(folder, cli):
         (FEET, ("feet", "")),
         (f'COMPD_CS["d",{FEET},{UPWARD}]', ("feet", "metres")),
         (DEGREES, ("degrees", "")),
+        (DEGREES.replace("GEOGCRS", "GEOGRAPHICCRS"), ("degrees", "")),
+        (f'COMPD_CS["d",{FEET},VERTCS["c",UNIT["US survey foot",1.0]]]', ("feet", "")),
         ("[[[", ("", "")),
     ],
 )
@@ -133,10 +135,37 @@ def test_units_come_from_the_coordinate_system(folder, wkt, units):
     assert puncta.read(saved(las, "in.las")).layout.frame.units[1:] == units
 
 
-def test_one_step_for_degrees_and_metres_is_refused(folder, cli):
-    las = survey(wkt=None)
-    keys = struct.pack("<12H", 1, 1, 0, 2, 1024, 0, 1, 2, 4099, 0, 1, 9001)
-    las.vlrs.append(laspy.VLR("LASF_Projection", 34735, "", keys))
+def with_keys(las, keys):
+    rows = [(1, 1, 0, len(keys)), *((key, 0, 1, value) for key, value in keys.items())]
+    las.vlrs.append(laspy.VLR("LASF_Projection", 34735, "", np.array(rows, "<u2").tobytes()))
+    return las
+
+
+@pytest.mark.parametrize("between", [".ply", ".pcd", ".e57"])
+@pytest.mark.parametrize("keys", [{1024: 1, 3072: 26917, 4096: 5703}, {1024: 2, 2048: 4326}])
+def test_an_epsg_code_goes_through_another_format_and_back(folder, between, keys):
+    las = with_keys(survey(0, 50, wkt=None), keys)
+    if 2048 in keys:
+        las.header.offsets = las.points.offsets = np.zeros(3)
+    puncta.write(f"mid{between}", puncta.read(saved(las, "in.las")))
+    puncta.write("out.las", puncta.read(f"mid{between}"))
+    (record,) = laspy.read("out.las").vlrs.get("GeoKeyDirectoryVlr")
+    assert {key.id: key.value_offset for key in record.geo_keys} == keys
+
+
+@pytest.mark.parametrize("target", ["out.csv", "out.xyz", "out.npz", "out.las"])
+def test_a_coordinate_system_is_not_dropped_unasked(folder, target):
+    las = with_keys(survey(6, 50, wkt=None), {1024: 1, 3072: 26917})
+    puncta.write("mid.ply", puncta.read(saved(las, "in.las")))
+    with pytest.raises(FormatError, match=r"the coordinate system.*--allow-loss"):
+        puncta.write(target, puncta.read("mid.ply"))
+    puncta.write(target, puncta.read("mid.ply"), allow_loss=True)
+    assert len(puncta.read(target)) == 50
+
+
+@pytest.mark.parametrize("keys", [{1024: 2, 4099: 9001}, {2048: 4326, 4099: 9001}])
+def test_one_step_for_degrees_and_metres_is_refused(folder, cli, keys):
+    las = with_keys(survey(wkt=None), keys)
     said = cli("encode", saved(las, "in.las"), "--precision", "0.1")
     assert said.status == 1 and "in degrees and z is in metres" in said.err
     assert cli("encode", "in.las", "--precision", "0.02,0.02,0.1", "--effort", "fast").status == 0
@@ -164,7 +193,7 @@ def test_packed_bits_are_chosen_by_name(folder):
         cloud["return_number"][:] = 1
 
 
-@pytest.mark.parametrize("loss", [[], ["--precision", "0.3"], ["--fields", "x,y,z"]])
+@pytest.mark.parametrize("loss", [[], ["--precision", "0.2"], ["--fields", "x,y,z"]])
 def test_copc_stays_copc_in_its_order(folder, cli, loss):
     Path("in.copc.laz").write_bytes(copc())
     cli("encode", "in.copc.laz", "--effort", "fast", *loss)
@@ -174,6 +203,36 @@ def test_copc_stays_copc_in_its_order(folder, cli, loss):
         assert np.array_equal(np.sort(reader.query().X), np.sort(expected["X"]))
         corner = reader.query(laspy.Bounds(np.full(3, 11.0), np.full(3, 21.0)))
     assert len(corner) == (expected.positions >= 11).all(axis=1).sum() > 200
+
+
+def test_rounded_points_stay_in_their_copc_nodes(folder, tile_records):
+    tile_records(1100)
+    Path("in.copc.laz").write_bytes(copc())
+    puncta.encode_file("in.copc.laz", precision=0.3, effort="fast")
+    puncta.decode_file("in.copc.pnc", "out.copc.laz")
+    before, after = laspy.read("in.copc.laz"), laspy.read("out.copc.laz")
+    cells = np.indices((2, 2, 2)).reshape(3, -1).T.repeat(400, axis=0)
+    assert np.abs(after.xyz - 10 * cells - 5).max() == 5
+    assert 0.14 < np.abs(after.xyz - before.xyz).max() <= 0.15 + 1e-9
+    assert np.array_equal(after.gps_time, before.gps_time)
+    assert_true_header(after)
+    with pytest.raises(FormatError, match=r"plain \.laz"):
+        puncta.write("unmended.copc.laz", puncta.read("in.copc.pnc"))
+
+
+@pytest.mark.parametrize("name", ["in.las", "in.copc.laz"])
+def test_records_left_over_from_copc_do_not_make_copc(folder, name):
+    las = survey(7)
+    las.vlrs.append(laspy.VLR("copC", 1, "", bytes(160)))
+    data = saved(las, name).read_bytes().replace(b"copC", b"copc")
+    Path(name).write_bytes(data)
+    with pytest.raises(FormatError, match=r"plain \.laz"):
+        puncta.write("out.copc.laz", puncta.read(name))
+    stream = puncta.encode_file(name, effort="fast").target
+    Path("out").mkdir()
+    assert puncta.decode_file(stream, "out").target.name == name.replace(".copc", "")
+    puncta.write(f"again{name[-4:]}", puncta.read(name))
+    assert Path(f"again{name[-4:]}").read_bytes() == data
 
 
 def test_copc_out_of_order_is_plain_laz(folder, cli):
@@ -204,6 +263,29 @@ def test_a_short_file_is_refused(folder, cli, name, kept):
     assert not Path("in.pnc").exists()
 
 
+@pytest.mark.parametrize("counted", [0, 50_000])
+def test_points_that_the_header_does_not_count_are_not_dropped(folder, counted):
+    for name in "in.las", "in.laz":
+        data = bytearray(saved(survey(0, 50_100), name).read_bytes())
+        struct.pack_into("<I", data, 107, counted)
+        Path(name).write_bytes(data)
+    with pytest.raises(FormatError, match="more compressed points than the header's"):
+        puncta.read("in.laz")
+    with pytest.raises(FormatError, match=r"the bytes after the points.*--allow-loss"):
+        puncta.write("out.ply", puncta.read("in.las"))
+
+
+def test_what_laszip_leaves_after_the_points_is_no_loss(folder):
+    data = saved(survey(0), "in.laz").read_bytes()
+    start = struct.unpack_from("<I", data, 96)[0]
+    piped = data[:start] + b"\xff" * 8 + data[start + 8 :] + data[start : start + 8]
+    indexed = data + struct.pack("<H16sHQ32s", 0, b"LAStools", 30, 4, b"") + b"LASX"
+    for variant in piped, indexed:
+        Path("in.laz").write_bytes(variant)
+        puncta.write("out.ply", puncta.read("in.laz"), force=True)
+        assert len(puncta.read("out.ply")) == 3000
+
+
 @pytest.mark.parametrize("point_format", [2, 3, 8, 10])
 @pytest.mark.parametrize("between", [".ply", ".pcd"])
 def test_las_goes_through_another_format_and_back(folder, point_format, between):
@@ -232,6 +314,12 @@ def test_a_new_las_file_follows_the_conventions(folder, hill):
     assert np.array_equal(las.red, hill["red"].astype(int) * 256)
     puncta.write("out.ply", puncta.read("out.las"))
     assert puncta.read("out.ply")["red"].tobytes() == hill["red"].tobytes()
+
+
+@pytest.mark.parametrize(("time", "is_standard"), [(3e5, False), (3e8, True), (-2e7, True)])
+def test_a_new_las_file_says_which_kind_of_time_it_has(folder, time, is_standard):
+    puncta.write("out.las", Cloud([[1, 2, 3]], gps_time=[time]))
+    assert laspy.read("out.las").header.global_encoding.gps_time_type == is_standard
 
 
 def test_what_las_cannot_hold_needs_permission(folder):

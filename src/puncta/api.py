@@ -185,7 +185,8 @@ def decode_file(
     with Pipeline(threads, progress) as pipeline, _opened(source) as stream:
         described = describe(stream)
         target = None if target is None else Path(target)
-        target = decoded_name(source, target, stream.suffix, not stream.loss.reordered)
+        is_copc = not stream.loss.reordered and formats.is_copc(stream.layout)
+        target = decoded_name(source, target, stream.suffix, is_copc)
         format = formats.format_of(target)
         with _new_cloud_file(target, force, source) as file:
             decode_to_file(stream, file, format, parse_fields(fields), allow_loss, pipeline)

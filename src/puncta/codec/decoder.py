@@ -178,6 +178,7 @@ def decode_to_file(
         return
     runs = (narrow(run, dtype) for run in stream.runs(pipeline))
     tail = stream.tail()
-    formats.write(file, format, stream.layout, dtype, stream.count, runs, tail, allow_loss)
+    steps = None if stream.loss.moved else stream.loss.steps
+    formats.write(file, format, stream.layout, dtype, stream.count, runs, tail, allow_loss, steps)
     # A writer need not take what it has no room for, but damage there is still reported.
     drain(runs, tail)

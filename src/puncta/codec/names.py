@@ -20,9 +20,9 @@ def output_name(source: Path, target: Path | None, suffix: str) -> Path:
     return (target or source.parent) / (plain_name(source).stem + suffix)
 
 
-def decoded_name(source: Path, target: Path | None, suffix: str, keeps_order: bool) -> Path:
-    """As `output_name`, but points that have left their order no longer pass for COPC."""
+def decoded_name(source: Path, target: Path | None, suffix: str, is_copc: bool) -> Path:
+    """As `output_name`, but plain LAZ does not pass for COPC."""
     name = output_name(source, target, suffix)
-    if name != target and not keeps_order and name.name.lower().endswith(".copc.laz"):
+    if name != target and not is_copc and name.name.lower().endswith(".copc.laz"):
         return name.with_suffix("").with_suffix(suffix)
     return name

@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from puncta.cloud import Cloud, Layout, frame_of, packed
+from puncta.cloud import Cloud, Layout, Triple, frame_of, packed
 from puncta.errors import FormatError, SettingsError, blaming
 from puncta.formats import pcd, ply_references
 from puncta.formats.content import Content
@@ -33,6 +33,7 @@ __all__ = [
     "columns_of",
     "format_of",
     "frame_of",
+    "is_copc",
     "layout_of",
     "open_reader",
     "open_source",
@@ -74,6 +75,8 @@ FORMATS = {
     "npy": Format(".npy", "arrays"),
     "npz": Format(".npz", "arrays"),
 }
+HOLD_A_SYSTEM = ("ply", "pcd", "las", "e57")
+"""The packages that have a place for a coordinate system."""
 READ_AS = {"copc": "laz"}
 """The name promises COPC when writing. When reading, the content tells."""
 
@@ -150,9 +153,11 @@ def write(
     runs: Iterable[np.ndarray],
     tail_blocks: Iterable[bytes],
     allow_loss: bool = False,
+    steps: Triple | None = None,
 ) -> None:
     """Write `count` records in their own layout if it is of this format, or else as plain binary.
 
+    `steps` are those that the stored positions were rounded to.
     The tail is asked for after the runs. An error may leave part of the file written.
     """
 
@@ -165,12 +170,14 @@ def write(
 
     target = _known(format).module
     runs = _counted(runs, packed(dtype), count)
-    content = Content(packed(dtype), count, runs, tail_blocks, format=format)
+    content = Content(packed(dtype), count, runs, tail_blocks, format=format, steps=steps)
     if layout is None:
         content = content.detached((), lose)
     elif not (_carries_over(layout, format) and target.suits(layout, count)):
         content = _known(layout.format).module.export(layout, content, lose)
         layout = None
+    if content.system and FORMATS[format].package not in HOLD_A_SYSTEM:
+        lose("the coordinate system")
     target.write(file, layout, content, lose)
 
 
@@ -189,6 +196,14 @@ def _counted(runs: Iterable[np.ndarray], dtype: np.dtype, count: int) -> Iterato
         yield run if run.dtype == dtype else run[list(dtype.names or ())].astype(dtype)
     if done != count:
         raise SettingsError(f"{count:,} points were announced, but {done:,} were given to write")
+
+
+def is_copc(layout: Layout | None) -> bool:
+    return (
+        layout is not None
+        and _known(layout.format).package == "las"
+        and _known(layout.format).module.is_copc(layout)
+    )
 
 
 def order_is_fixed(layout: Layout | None) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from puncta.cloud import AXES, Frame, Layout, Placement, position_fields
+from puncta.cloud import AXES, Frame, Layout, Placement, Triple, position_fields
 from puncta.formats.columns import Column, Lose, check_field_count, unique_names
 from puncta.formats.source import BLOCK_BYTES, scratch
 
@@ -41,10 +41,18 @@ class Content:
     """The one that is being written."""
     frame: Frame = Frame()  # noqa: RUF009
     """The grid that the positions lay on in the source. They are real, all the same."""
+    steps: Triple | None = None
+    """What the positions were rounded to, in stored units."""
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.dtype.names or ()
+
+    @property
+    def system(self) -> bytes:
+        """The coordinate system, which travels as a comment."""
+        named = (comment for comment in self.comments if comment.startswith(CRS_COMMENT))
+        return next(named, b"").removeprefix(CRS_COMMENT)
 
     def fits_in(self, dtype: np.dtype) -> bool:
         known = set(dtype.names or ())
@@ -204,9 +212,13 @@ def _packer(name: str) -> Callable[[np.ndarray], Fields]:
 
 def _dropped(tail: Iterable[bytes], lose: Lose) -> Iterator[bytes]:
     """Nothing, once the tail has proved to be mere padding or its loss is allowed."""
-    if any(block.strip(b"\0\x1a \t\r\n") for block in tail):
-        lose("the bytes after the points")
+    check_padding(tail, lose)
     yield from ()
+
+
+def check_padding(blocks: Iterable[bytes], lose: Lose) -> None:
+    if any(block.strip(b"\0\x1a \t\r\n") for block in blocks):
+        lose("the bytes after the points")
 
 
 def cut(runs: Iterable[np.ndarray], sizes: Iterator[int]) -> Iterator[np.ndarray]:

@@ -87,8 +87,7 @@ def as_one_scan(content: Content, lose: Lose) -> tuple[Contents, Content]:
         seal.add(run)
     prototype = [_declared(content, name, path, lose) for name, path in paths.items()]
     names = {path: name for name, path in paths.items()}
-    system = next((c for c in content.comments if c.startswith(CRS_COMMENT)), b"")
-    words = system.removeprefix(CRS_COMMENT).decode(errors="replace")
+    words = content.system.decode(errors="replace")
     file_id = uuid.uuid5(uuid.NAMESPACE_OID, seal.pack().hex())
     xml = XML.format(
         file=file_id,

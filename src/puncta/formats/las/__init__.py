@@ -6,11 +6,12 @@ from puncta.cloud import Layout
 from puncta.formats.columns import Lose
 from puncta.formats.content import Content
 from puncta.formats.las.conversion import export, plain_fields, under_new_head
+from puncta.formats.las.copc import is_copc
 from puncta.formats.las.header import Head
 from puncta.formats.las.reading import layout_of, open_reader
 from puncta.formats.las.records import record_type
 
-__all__ = ["export", "layout_of", "open_reader", "suits", "write"]
+__all__ = ["export", "is_copc", "layout_of", "open_reader", "suits", "write"]
 
 
 def suits(layout: Layout, count: int) -> bool:

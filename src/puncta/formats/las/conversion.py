@@ -10,9 +10,9 @@ from puncta.cloud import AXES, Frame, Layout, position_fields
 from puncta.errors import FormatError
 from puncta.formats import colour, grids
 from puncta.formats.columns import Lose, stored_type, unique_names
-from puncta.formats.content import CRS_COMMENT, Content, Fields, holds
+from puncta.formats.content import CRS_COMMENT, Content, Fields, check_padding, holds
 from puncta.formats.las import copc, crs
-from puncta.formats.las.header import LASZIP, WKT_ENCODING, Head
+from puncta.formats.las.header import LASZIP, STANDARD_TIME, WKT_ENCODING, Head
 from puncta.formats.las.notes import Notes
 from puncta.formats.las.reading import described_in
 from puncta.formats.las.records import (
@@ -33,6 +33,7 @@ from puncta.formats.source import scratch
 OF_THE_FILE_ALONE = (crs.PROJECTION, b"liblas", LASZIP[0], b"LAStools", copc.USER)
 """Users whose records say how the file is laid out, or where on earth."""
 LONGEST_NAME, LONGEST_VLR = 32, 0xFFFF
+WEEK_SECONDS = 7 * 24 * 3600
 WAVE_PLACE = "wavepacket_offset"
 OTHER_NAMES = {"scalarintensity": "intensity", "infrared": "nir", "time": "gps_time"}
 
@@ -66,8 +67,9 @@ def export(layout: Layout, content: Content, lose: Lose) -> Content:
     with scratch() as spool:
         tail = Tail(content.tail, spool, head, Notes.parse(layout.notes).tail_start)
         records = described_in(head, tail.file, tail.evlrs_start)
-    if head.has_waves:
-        lose("the waveforms")
+        if head.has_waves:
+            lose("the waveforms")
+        check_padding(tail.strays(), lose)
     for user, number in records:
         if user not in OF_THE_FILE_ALONE and (user, number) != EXTRA_BYTES:
             lose(f"the LAS record {number} of {user.decode(errors='replace')!r}")
@@ -88,13 +90,15 @@ def under_new_head(content: Content, lose: Lose, old: Layout | None) -> tuple[La
     content = grids.with_finite_positions(content, lose)
     frame = grids.frame_for(content, lose)
     others = [name for name in content.names if name not in positions]
-    system = next(filter(None, map(_wkt_in, content.comments)), b"")
-    point_format, places = _best_format(content, others, needs_modern=bool(system))
+    wkt = content.system if b"[" in content.system and len(content.system) < LONGEST_VLR else b""
+    point_format, places = _best_format(content, others, needs_modern=bool(wkt))
     extras = _extra_names([name for name in others if name not in places], point_format, lose)
 
-    uses_wkt = bool(system) or point_format >= FIRST_MODERN
+    uses_wkt = bool(wkt) or point_format >= FIRST_MODERN
     head = Head.blank(4 if extras or old or uses_wkt else 2)
-    head.public["encoding"] = WKT_ENCODING * uses_wkt
+    head.public["encoding"] = WKT_ENCODING * uses_wkt | STANDARD_TIME * _outlasts_week(
+        content, places
+    )
     notes = Notes()
     if old:
         before, notes = Head.parse(old.head), Notes.parse(old.notes)._replace(nodes=())
@@ -108,8 +112,14 @@ def under_new_head(content: Content, lose: Lose, old: Layout | None) -> tuple[La
     if extras:
         names = (name.encode(errors="replace") for name in extras.values())
         head.put(EXTRA_BYTES, b"".join(map(description_of, names, types)), b"Extra bytes")
-    if system:
-        head.put(crs.WKT, system + b"\0", b"OGC WKT")
+    if wkt:
+        head.put(crs.WKT, wkt + b"\0", b"OGC WKT")
+    elif content.system:
+        may_be_degrees = max(map(abs, content.extent(*positions[:2]))) <= crs.FULL_TURN
+        if not uses_wkt and (keys := crs.keys_for(content.system, may_be_degrees)):
+            head.put(crs.GEO_KEYS, keys, b"GeoTIFF keys")
+        else:
+            lose("the coordinate system, which is not given as WKT")
     standard = np.dtype(POINT_FORMATS[point_format])
     head.public["point_format"] = point_format
     head.public["record_size"] = standard.itemsize + sum(kind.itemsize for kind in types)
@@ -121,9 +131,10 @@ def under_new_head(content: Content, lose: Lose, old: Layout | None) -> tuple[La
     return layout, replace(content, dtype=dtype, runs=map(fill, content.runs))
 
 
-def _wkt_in(comment: bytes) -> bytes:
-    system = comment.removeprefix(CRS_COMMENT)
-    return system if system != comment and b"[" in system and len(system) < LONGEST_VLR else b""
+def _outlasts_week(content: Content, places: dict[str, str]) -> bool:
+    """Whether the times cannot be seconds of a GPS week, the other kind that LAS knows."""
+    first, last = content.extent(*(name for name, place in places.items() if place == "gps_time"))
+    return first < 0 or last > WEEK_SECONDS
 
 
 def _best_format(

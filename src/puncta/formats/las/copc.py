@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puncta.cloud import Frame
+from puncta.cloud import Frame, Layout
 from puncta.formats.las.header import Head
+from puncta.formats.las.notes import Notes
+from puncta.formats.las.tail import Tail
 
 USER = b"copc"
 INFO, HIERARCHY = (USER, 1), (USER, 1000)
@@ -21,27 +23,24 @@ DEEPEST = 31
 
 
 class Node(NamedTuple):
-    """A chunk as it was written. `low`, `high` and `step` are in stored units."""
+    """A chunk as it was written. `low` and `high` are in stored units."""
 
     start: int
     size: int
     points: int
     low: list[int]
     high: list[int]
-    step: list[int]
-    """The greatest common divisor along each axis."""
 
     @classmethod
-    def of(cls, records: np.ndarray, start: int, size: int) -> "Node":
+    def of(cls, records: np.ndarray, start: int = 0, size: int = 0) -> "Node":
         axes = np.array([records[axis] for axis in "XYZ"], np.int64)
-        extent = axes.min(axis=1).tolist(), axes.max(axis=1).tolist()
-        return cls(start, size, len(records), *extent, np.gcd.reduce(axes, axis=1).tolist())
+        return cls(start, size, len(records), axes.min(axis=1).tolist(), axes.max(axis=1).tolist())
 
 
 class Index:
-    def __init__(self, head: Head, read: Callable[[int, int], bytes], most_bytes: int) -> None:
-        """`read` takes a place in the source file, and a size."""
-        self._info = (head.find(INFO) or b"").ljust(CUBE.size, b"\0")
+    def __init__(self, layout: Layout, tail: Tail) -> None:
+        most_bytes = len(layout.head) + tail.size
+        self._info = (Head.parse(layout.head).find(INFO) or b"").ljust(CUBE.size, b"\0")
         *self._centre, self._half, _, self._root, size = CUBE.unpack_from(self._info)
         self._pages: dict[int, np.ndarray] = {}
         waiting = [(self._root, size)]
@@ -51,8 +50,8 @@ class Index:
             if most_bytes < 0 or size < 0 or size % ENTRY.itemsize:
                 self._pages = {}
                 break
-            data = bytearray(read(start, size).ljust(size, b"\0"))
-            self._pages[start] = page = np.frombuffer(data, ENTRY)
+            data = layout.head[start : start + size] or tail.read(start, size)
+            self._pages[start] = page = np.frombuffer(bytearray(data.ljust(size, b"\0")), ENTRY)
             waiting += page[page["points"] == IS_PAGE][["start", "size"]].tolist()
         entries = np.concatenate([np.empty(0, ENTRY), *self._pages.values()])
         entries = entries[entries["points"] > 0]
@@ -62,14 +61,17 @@ class Index:
         return self._nodes["points"].tolist() == [node.points for node in nodes]
 
     @np.errstate(all="ignore")
-    def encloses(self, nodes: Sequence[Node], frame: Frame) -> bool:
-        """Whether each node's points lie in its cube, but for the rounding to their grid."""
-        _, _, _, low, high, steps = zip(*nodes, strict=True)
-        slack = (np.gcd.reduce(steps) / 2 + 1) * np.abs(frame.scale)
+    def cubes(self, frame: Frame) -> np.ndarray:
+        """The lowest and the highest corner of each node, in stored units."""
         side = 2 * self._half / (1 << self._nodes["level"].clip(0, DEEPEST).astype(int))[:, None]
         corner = np.array(self._centre) - self._half + self._nodes["cell"] * side
-        ends = frame.real(np.array([low, high]))
-        return bool(((ends >= corner - slack) & (ends <= corner + side + slack)).all())
+        return np.sort(frame.stored(np.array([corner, corner + side])), axis=0)
+
+    def encloses(self, nodes: Sequence[Node], frame: Frame, slack: np.ndarray | float = 0) -> bool:
+        """Whether each node's points lie in its cube. Writers round, so a stored step is spare."""
+        low, high = self.cubes(frame)
+        ends = np.array([[node.low for node in nodes], [node.high for node in nodes]])
+        return bool(((ends >= low - 1 - slack) & (ends <= high + 1 + slack)).all())
 
     def moved(
         self, head: Head, nodes: Sequence[Node], place_of: Callable[[int], int]
@@ -86,6 +88,12 @@ class Index:
             page["start"][is_node], page["size"][is_node] = starts[numbers], sizes[numbers]
             page["start"][is_page] = children
         return {place_of(start): page.tobytes() for start, page in self._pages.items()}
+
+
+def is_copc(layout: Layout) -> bool:
+    head = Head.parse(layout.head)
+    is_empty = head.is_compressed and not head.count and bool(head.find(INFO))
+    return is_empty or bool(Notes.parse(layout.notes).nodes)
 
 
 def without_index(head: Head) -> None:

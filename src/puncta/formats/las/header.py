@@ -42,7 +42,7 @@ PUBLIC = np.dtype(
 SIZES = (227, 227, 227, 235, 375)
 """Of the public header, by minor version."""
 COMPRESSED, FORMAT_BITS = 0x80, 0x3F
-WAVES_INSIDE, WKT_ENCODING = 0x02, 0x10
+STANDARD_TIME, WAVES_INSIDE, WKT_ENCODING = 0x01, 0x02, 0x10
 VLR = struct.Struct("<H16sHH32s")
 EVLR = struct.Struct("<H16sHQ32s")
 MOST_EVLRS = 1 << 16

@@ -28,6 +28,7 @@ VARIABLE, USUAL_CHUNK = 0xFFFFFFFF, 50_000
 MOST_CHUNK_BYTES = 1 << 27  # in writing, where a chunk is held whole
 IMPOSSIBLE_START = b"\xff" * 4  # no encoder writes it, and lazrs panics on it
 MOST_CHUNKS = 1 << 22
+MOST_EMPTY_BYTES = 32  # a table and its offset, with no room for a point
 MOST_EXTRA_BYTES = 1 << 12  # the coder keeps several kB for each
 MOST_POINTS_A_BYTE = 1 << 12  # the arithmetic coder's probabilities are too coarse for more
 
@@ -145,11 +146,14 @@ def read_table(file: IO[bytes], head: Head, size: int) -> tuple[list[Chunk], int
     settings, start = Settings.of(head), int(head.public["points_start"])
     later = (int(head.public[name]) for name in ("waves_start", "evlrs_start"))
     end = min((place for place in later if start <= place <= size), default=size)
+    uncounted = f"there are more compressed points than the header's {head.count:,}"
+    if not head.count and end - start > MOST_EMPTY_BYTES:
+        raise FormatError(uncounted)
     if settings.compressor == UNCHUNKED or not head.count:
         return [Chunk(head.count, end - start)], start, end
     first = start + OFFSET.size
     table = _offset_at(file, start)
-    if table == -1:  # the writer could not seek, and put the offset last
+    if is_streamed := table == -1:  # the writer could not seek, and put the offset last
         table = _offset_at(file, size - OFFSET.size)
     if not first < table <= size - TABLE.size:
         raise FormatError(f"cut short: the table of its {head.count:,} points' chunks is missing")
@@ -168,6 +172,10 @@ def read_table(file: IO[bytes], head: Head, size: int) -> tuple[list[Chunk], int
         left -= chunks[-1].points
     if left or sum(chunk.size for chunk in chunks) > table - first:
         raise FormatError(f"the chunks do not hold the header's {head.count:,} points")
+    if not settings.is_variable and any(not n and held >= head.record_size for n, held in chunks):
+        raise FormatError(uncounted)
+    if is_streamed:
+        return chunks, first, end
     # Nothing states the table's own size.
     again = packed_table(settings, chunks)
     file.seek(table)

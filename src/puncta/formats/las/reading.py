@@ -38,9 +38,9 @@ def open_reader(source: Source) -> Reader:
     head = Head.parse(data := file.read(start))
     dtype, evlrs_start = record_type(head), int(head.public["evlrs_start"])
     if head.is_compressed:
-        blocks, end, sizes = _decompressed(file, head, size)
+        blocks, end, nodes = _decompressed(file, head, size)
     else:
-        end, sizes = start + head.count * dtype.itemsize, ()
+        end, nodes = start + head.count * dtype.itemsize, ()
         limit = evlrs_start if head.public["evlr_count"] and start <= evlrs_start < size else size
         if end > limit:
             raise FormatError(
@@ -50,7 +50,7 @@ def open_reader(source: Source) -> Reader:
         blocks = blocks_between(file, start, end)
     _check_waves(file, head, end, size)
     units = crs.units_of(head, described_in(head, file, evlrs_start if evlrs_start >= end else -1))
-    notes = Notes(*units, end, sizes if head.find(copc.INFO) else ())
+    notes = Notes(*units, end, nodes)
     seal = Seal()
     records = Source(seal.watching(blocks), source.name)
     tail = chain(map(Seal.pack, [seal]), blocks_between(file, end, size))
@@ -80,7 +80,7 @@ def _check_waves(file: IO[bytes], head: Head, end: int, size: int) -> None:
 def _decompressed(
     file: IO[bytes], head: Head, size: int
 ) -> tuple[Iterator[bytes], int, tuple[int, ...]]:
-    """The records, where the tail starts, and the points in each chunk."""
+    """The records, where the tail starts, and the points in each node if it is COPC."""
     from puncta.formats.las import laszip
 
     settings = laszip.Settings.of(head)
@@ -95,4 +95,6 @@ def _decompressed(
                 yield from laszip.decompress(settings, file.read(length), points)
             place += length
 
-    return blocks(first), end, tuple(chunk.points for chunk in chunks if chunk.points)
+    # A program that knows nothing of COPC keeps its records, but cuts other chunks.
+    nodes = chunks if settings.is_variable and head.find(copc.INFO) else []
+    return blocks(first), end, tuple(node.points for node in nodes if node.points)

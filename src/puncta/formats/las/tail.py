@@ -1,6 +1,6 @@
 """The bytes after the points, which the header reaches by their place in the source file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from puncta.formats.las.header import Evlr, Head, Key, evlrs_in
@@ -8,6 +8,7 @@ from puncta.formats.seal import MARK, SEAL_BYTES
 from puncta.formats.source import blocks_between
 
 SPATIAL_INDEX = (b"LAStools", 30)
+USER_PLACE = 2  # in a record's own header
 
 
 class Tail:
@@ -37,6 +38,14 @@ class Tail:
         self.file.seek(self._find(place))
         return self.file.read(size)
 
+    def strays(self) -> Iterator[bytes]:
+        """The bytes outside the extended records, such as points that the header does not count."""
+        start = len(self.seal)
+        self.file.seek(start + USER_PLACE)
+        if self.file.read(len(SPATIAL_INDEX[0])) == SPATIAL_INDEX[0]:  # uncounted before LAS 1.4
+            start = next(evlrs_in(self.file, start, 1, self._end)).end
+        return self._without(self.evlrs, start)
+
     def drop(self, keys: Iterable[Key]) -> int:
         """Leave out extended records, and say how many there were."""
         unwanted = set(keys)
@@ -50,8 +59,10 @@ class Tail:
         return found - len(self.seal) - gone
 
     def write(self, file: IO[bytes]) -> None:
-        start = len(self.seal)
-        for evlr in self._dropped:
-            file.writelines(blocks_between(self.file, start, evlr.start))
-            start = evlr.end
-        file.writelines(blocks_between(self.file, start, self._end))
+        file.writelines(self._without(self._dropped, len(self.seal)))
+
+    def _without(self, evlrs: Iterable[Evlr], start: int) -> Iterator[bytes]:
+        for evlr in evlrs:
+            yield from blocks_between(self.file, start, max(start, evlr.start))
+            start = max(start, evlr.end)
+        yield from blocks_between(self.file, start, self._end)

@@ -12,6 +12,7 @@ from puncta.formats.content import Content, cut
 from puncta.formats.las import copc, laszip
 from puncta.formats.las.header import COMPRESSED, LASZIP, Head
 from puncta.formats.las.notes import Notes
+from puncta.formats.las.overhang import tucked_in
 from puncta.formats.las.records import FIRST_MODERN, bits_of, record_type
 from puncta.formats.las.tail import SPATIAL_INDEX, Tail
 from puncta.formats.seal import Seal
@@ -64,6 +65,8 @@ def write_under(file: BinaryIO, layout: Layout, content: Content) -> None:
     is_demoted = not nodes and bool(notes.nodes or head.count != content.count)
     if is_demoted:
         copc.without_index(head)
+    if nodes and content.steps:
+        content = tucked_in(layout, content)
     settings = _set_compression(head, is_compressed, bool(nodes))
     tally, dtype = Tally(head), record_type(head)
     runs = tally.watching(_filled(run, dtype) for run in content.runs)
@@ -82,18 +85,15 @@ def write_under(file: BinaryIO, layout: Layout, content: Content) -> None:
         def place_of(old: int) -> int:
             return tail_start + tail.offset_of(old) if tail.holds(old) else old
 
-        def read(old: int, size: int) -> bytes:
-            return layout.head[old : old + size] or tail.read(old, size)
-
         pages = {}
         if nodes:
-            index = copc.Index(head, read, len(layout.head) + tail.size)
+            index = copc.Index(layout, tail)
             if index.lists(written) and (is_untouched or index.encloses(written, layout.frame)):
                 pages = index.moved(head, written, place_of)
             elif is_demoted := not (is_untouched and tail_start == notes.tail_start):
                 copc.without_index(head)
                 head.padding += bytes(head_size - len(head.pack()))
-        if content.format == "copc" and (is_demoted or not head.find(copc.INFO)):
+        if content.format == "copc" and (is_demoted or not copc.is_copc(layout)):
             raise FormatError(
                 "these points are not in the order of a COPC file: end the name in plain .laz"
             )
