@@ -4,6 +4,7 @@ from pathlib import Path
 import clouds
 import numpy as np
 import pytest
+from scipy.ndimage import binary_erosion
 from scipy.spatial import KDTree
 
 import puncta
@@ -56,7 +57,7 @@ PLANS = {
     "features at two levels": Plan(1, 3, notch_for(0.01)),
     "a stretched grid": Plan(1, 2, notch_for(0.2), 37),
     "doubled voxels": Plan(2, 2, 0, 20),
-    "changed occupancy": Plan(1, 2, notch_for(0.1), slack=0.1),
+    "gaps": Plan(1, 2, 0, has_gaps=True),
     "points": Plan(3.5, 0, 0),
     "points with features": Plan(3.5, 0, notch_for(0.01)),
 }
@@ -75,9 +76,10 @@ def test_encoder_and_decoder_reconstruct_the_same_points(name, is_predicted, mod
     assert error_of(original, decoded.T) < (2.5 if name == "doubled voxels" else 1.3)
 
 
-@pytest.mark.parametrize(("side", "height"), [(1, 2), (9, 0)])
+@pytest.mark.parametrize(("side", "height"), [(1, 2), (0.5, 0)])
 def test_one_model_buys_ever_less_error_as_its_price_falls(side, height, models, workers):
-    original = clouds.pebble(40).positions + (0 if height else np.array([0.1, 0.2, np.pi]))
+    original = (clouds.pebble(40) if height else clouds.sweep(True)).positions
+    original = original[np.isfinite(original).all(axis=1)]
     points, results = points_of(original, bool(height)), []
     for notch in 0, notch_for(0.06 if height else 0.03), notch_for(0.008):
         payload, decoded = coded(Plan(side, height, notch), points, models, workers)
@@ -96,7 +98,7 @@ def test_size_and_fidelity_rise_with_quality_and_beat_rounding(cloud):
     curve = [measured(quality, "unifhid") for quality in range(15, 100, 15)]
     assert all(a[0] < b[0] and a[1] > b[1] for a, b in pairwise(curve))
     sizes, errors = np.log(curve[::-1]).T
-    size, error = measured(55, "octree")
+    size, error = measured(35, "octree")
     assert np.exp(np.interp(np.log(error), errors, sizes)) < 0.97 * size
 
 
@@ -104,6 +106,12 @@ def test_a_middle_quality_leaves_no_holes_and_no_strays():
     cloud = clouds.pebble(60)
     decoded = puncta.decode(puncta.encode(cloud, geometry_quality=50, fields="x,y,z"))
     assert max(way.max() for way in distances(cloud.positions, decoded.positions)) < 4.5
+    for axes in [0, 1], [1, 2], [0, 2]:
+        shadows = np.zeros((2, 160, 160), int)
+        for shadow, each in zip(shadows, (cloud, decoded), strict=True):
+            np.add.at(shadow, tuple(each.positions[:, axes].astype(int).T), 1)
+        # A line of sight well inside the outline meets the front and the back.
+        assert (shadows[1][binary_erosion(shadows[0], iterations=8)] < 2).mean() < 0.005
 
 
 @pytest.mark.parametrize(

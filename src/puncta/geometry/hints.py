@@ -18,18 +18,13 @@ class Hints(NamedTuple):
     features: np.ndarray
     logits: np.ndarray  # of each node's children, in its first columns
     surprises: np.ndarray  # by home: each child less its chance, or 0 until coded
-    leeways: np.ndarray
-    """Empty, or for a lossy encoder the logit past which each child takes its likelier value."""
 
     @classmethod
-    def of(
-        cls, level: Level, features: np.ndarray, logits: np.ndarray, leeways: np.ndarray | None
-    ) -> "Hints":
-        surprises = np.zeros((len(level.children), CHILDREN), np.float32)
-        return cls(features, logits, surprises, NO_HINTS.leeways if leeways is None else leeways)
+    def of(cls, level: Level, features: np.ndarray, logits: np.ndarray) -> "Hints":
+        return cls(features, logits, np.zeros((len(level.children), CHILDREN), np.float32))
 
 
-NO_HINTS = Hints(*(np.zeros((0, CHILDREN), np.float32) for _ in range(4)))
+NO_HINTS = Hints(*(np.zeros((0, CHILDREN), np.float32) for _ in range(3)))
 
 
 @inline

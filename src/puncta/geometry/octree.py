@@ -65,7 +65,6 @@ class Batch(NamedTuple):
     words: np.ndarray
     measures: np.ndarray  # the nodes near each, and how many children recent nodes had
     lesson: np.ndarray
-    logits: np.ndarray
     chances: np.ndarray
     lonely: np.ndarray  # counters for nodes that skip the net
 
@@ -78,7 +77,6 @@ def new_batch() -> Batch:
         aligned((WORDS, LANES), np.int32),
         aligned((MEASURES, LANES)),
         lesson,
-        aligned(LANES),
         aligned(LANES, np.int32),
         new_counters(256),
     )
@@ -95,7 +93,7 @@ def show_context(net: Net, batch: Batch) -> None:
 
 @inline
 def code_children(
-    coder: RangeCoder, net: Net, batch: Batch, masks: np.ndarray, leeways: np.ndarray, filled: int
+    coder: RangeCoder, net: Net, batch: Batch, masks: np.ndarray, filled: int
 ) -> None:
     """Code the children of a batch's nodes, and leave the gradient in the net's errors."""
     lesson, empty = batch.lesson, floats(1.0)
@@ -107,17 +105,14 @@ def code_children(
         chance = sigmoid(logit)
         put(batch.chances, 0, ints(least(most(chance * TOTAL, SUREST), TOTAL - SUREST)))
         put(lesson, WEIGHTS + child, 0.0)
-        put(batch.logits, 0, logit)
         for lane in range(filled):
             bit = masks[lane] >> child & 1
-            if len(leeways):
-                bit = int(batch.logits[lane] > leeways[batch.nodes[lane], child])
             if child == 7 and get_lane(lesson, EMPTY + 7, lane):
                 bit = 1
             else:
                 bit = code_bit(coder, batch.chances[lane], bit)
                 put_lane(lesson, WEIGHTS + child, lane, 1)
-            masks[lane] = masks[lane] & ~(1 << child) | bit << child
+            masks[lane] |= bit << child
             put_lane(lesson, SIGNS + child, lane, bit - 0.5)
         sign = get(lesson, SIGNS + child)
         empty = where(sign > 0.0, 0.0, empty)
@@ -156,7 +151,7 @@ def code_level(
         if filled == lanes or (filled and turn == len(order) - 1):
             show_context(net, batch)
             predict(net)
-            code_children(coder, net, batch, held, hints.leeways, filled)
+            code_children(coder, net, batch, held, filled)
             keep(samples, net, batch.lesson)
             if is_learning(net):
                 learn(net)

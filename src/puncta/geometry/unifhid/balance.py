@@ -16,7 +16,7 @@ from puncta.values.morton import morton_codes
 from puncta.workers import Workers
 
 SAMPLE = 40_000
-SHARES = np.arange(50, 141, 2) / 100  # points decoded, for each true one
+SHARES = np.arange(100, 130, 2) / 100  # points decoded for each true one. Fewer would leave holes
 SCATTER = 0x9E3779B1
 
 

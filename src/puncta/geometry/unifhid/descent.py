@@ -68,18 +68,12 @@ class Descent:
     def guesses(self, style: Style) -> np.ndarray:
         return self.enter(style).child_guesses(self.features)
 
-    def code_children(
-        self,
-        height: int,
-        masks: np.ndarray,
-        has_features: bool = False,
-        leeways: np.ndarray | None = None,
-    ) -> None:
+    def code_children(self, height: int, masks: np.ndarray, has_features: bool = False) -> None:
         """Feature-assisted octree coding. Decoding fills in `masks`, and encoding reads them."""
         kind = Mode.FINAL * (not height) if self.nodes.origin is None else Mode.SPARSE
         style = Style(Mode.EXACT | Mode.DEEP | kind, GREATEST_PRICE if has_features else None)
         guesses, level = self.guesses(style), self.nodes.level
-        hints = Hints.of(level, self.features, guesses, leeways)
+        hints = Hints.of(level, self.features, guesses)
         self.coder = self.octree.code(self.coder, level, height, masks, hints)
 
     def code_choice(self, count: int, value: int) -> int:

@@ -27,8 +27,7 @@ from puncta.stream.wire import Cursor, damaged
 from puncta.values.morton import distinct, morton_codes
 from puncta.workers import Workers
 
-SURPLUS = 1.25  # children kept above the last level, for each true one: later levels prune
-SURE, FAVOUR = 1e3, 2.5  # added to the best score in an exact node, and in a guessed one
+SURPLUS = 1.15  # children kept above the last level, for each true one: later levels prune
 GROWTH, BITS_A_NAT = 1.6, 3.6  # sizes grow by that power as errors fall, or by so much a point
 FERTILITY_STEPS = 16
 REACHES = 32, 2.0  # how many the point branch may choose from, and the longest
@@ -65,14 +64,12 @@ class Coding:
         levels, tree, origin = self.depth - self.plan.height, self.tree, None
         if not self.plan.height:
             origin = -self.bounds.low / self.plan.cell_size(self.bounds) / (1 << self.depth)
-        needs_view = self.plan.height and (self.plan.price or self.plan.slack)
+        needs_view = self.plan.height and self.plan.price
         truth = tree if needs_view else None
         descent = Descent(coder, models, self.workers, origin, truth, self.reference())
         for depth in range(levels):
-            masks = tree.masks_at(depth).copy() if tree else np.zeros(len(descent.nodes), np.uint8)
-            view = descent.view if self.plan.slack and depth == levels - 1 else None
-            leeways = view.leeways(self.plan.slack) if view else None
-            descent.code_children(self.depth - 1 - depth, masks, leeways=leeways)
+            masks = tree.masks_at(depth) if tree else np.zeros(len(descent.nodes), np.uint8)
+            descent.code_children(self.depth - 1 - depth, masks)
             self.admit(int(np.bitwise_count(masks).sum()))
             descent.descend(masks)
         return descent
@@ -80,15 +77,15 @@ class Coding:
     def guessed_levels(self, descent: Descent, truth: Cells | None) -> np.ndarray:
         plan, top = self.plan, self.plan.top(self.bounds)
         for below in range(plan.height):
-            style, nodes = plan.style_at(below), descent.nodes.level.cells
+            style, nodes = plan.style_at(below), descent.nodes
             if not style.price:
                 descent.view = None
-            guesses, favour = descent.guesses(style), FAVOUR if below else SURE
+            guesses, favours = descent.guesses(style), plan.favours_at(below)
             if left := plan.height - 1 - below:
-                rule_out(nodes, guesses, plan.cells(top) >> left)
+                rule_out(nodes.level.cells, guesses, plan.cells(top) >> left)
                 count = self.code_count(descent, self.depth - left)
-                descent.descend(likeliest_children(nodes, guesses, favour, count))
-        candidates = Candidates.of(nodes, guesses, plan.scale, top, favour)
+                descent.descend(likeliest_children(nodes, guesses, favours, count))
+        candidates = Candidates.of(nodes, guesses, plan.scale, top, favours)
         count = self.count
         if truth:
             count = balanced_count(candidates, truth.cells, max(plan.height + 1, 3), self.workers)

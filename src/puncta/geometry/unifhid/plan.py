@@ -8,6 +8,7 @@ import numpy as np
 
 from puncta.geometry.lossy import Bounds
 from puncta.geometry.rounding import places_of
+from puncta.geometry.unifhid.reconstruction import Favours
 from puncta.geometry.unifhid.style import FINER_PRICE, GREATEST_PRICE, LEAST_PRICE, Mode, Style
 from puncta.stream.wire import Cursor, damaged, varint
 from puncta.values.morton import MORTON_BITS
@@ -17,6 +18,8 @@ NOTCHES = 64  # of λ, to an octave
 MOST_NOTCHES = 7 * NOTCHES + 1
 MOST_STRETCH = 7 * NOTCHES
 LAST_USEFUL_PRICE = 0.3
+SURE = 1e3  # an exact node has a child
+GAP_FAVOUR, RIDGE_FAVOUR = 2.5, 2.0
 
 
 class Plan(NamedTuple):
@@ -28,8 +31,8 @@ class Plan(NamedTuple):
     """λ at the first level that is not exact, or 0 for no features."""
     stretch: int = 0
     """How much wider than a voxel the tree's finest cells are, in `NOTCHES` to a voxel."""
-    slack: float = 0.0
-    """Known to the encoder alone: how freely it changes the last exact level to save bits."""
+    has_gaps: bool = False
+    """Whether the surface's voxels are too scattered for its ridges to find them all."""
 
     @property
     def price(self) -> float | None:
@@ -45,6 +48,9 @@ class Plan(NamedTuple):
         mode = Mode.DEEP * bool(price or not below) | Mode.GUESSED * bool(below)
         is_final = below == self.height - 1 and not self.stretch
         return Style(Mode(mode | Mode.FINAL * is_final), price)
+
+    def favours_at(self, below: int) -> Favours:
+        return Favours(GAP_FAVOUR * self.has_gaps if below else SURE, RIDGE_FAVOUR)
 
     @property
     def scale(self) -> float:
@@ -68,18 +74,20 @@ class Plan(NamedTuple):
         return max(int(self.cells(self.top(bounds)).max()).bit_length(), self.height, 1)
 
     def pack(self) -> bytes:
-        head = (self.notch * 2 + (self.side != 1)) * (MOST_HEIGHT + 1) + self.height
+        head = (self.notch * 4 + self.has_gaps * 2 + (self.side != 1)) * (
+            MOST_HEIGHT + 1
+        ) + self.height
         return varint(head) + varint(self.stretch) + struct.pack("<f", self.side) * (self.side != 1)
 
     @classmethod
     def unpack(cls, cursor: Cursor) -> Self:
         rest, height = divmod(cursor.varint(), MOST_HEIGHT + 1)
-        notch, has_side = divmod(rest, 2)
+        notch, has_gaps, has_side = rest >> 2, bool(rest & 2), rest & 1
         stretch = cursor.varint(MOST_STRETCH if height else 0)
         (side,) = struct.unpack("<f", cursor.take(4)) if has_side else (1.0,)
         if notch > MOST_NOTCHES or not 1e-30 < side < math.inf:
             raise damaged("lossy positions have an impossible plan")
-        return cls(side, height, notch, stretch)
+        return cls(side, height, notch, stretch, has_gaps)
 
 
 def notch_for(price: float) -> int:

@@ -77,6 +77,7 @@ def plans_for(points: Points, error: float, effort: str) -> tuple[list[Plan], Ce
     step = points.bounds.step
     if surface := surface_of(points, error):
         plan = surface_plan(surface, error / surface.voxels.side / (step or 1))
+        plan = plan._replace(has_gaps=surface.fertility < LOOSE)
     else:
         cell = error * looked_up(POINT_CELL_AT_ERROR, error / points.spacing)
         plan = Plan(float(np.float32(max(cell / step, 1) if step else cell)), 0, 0)

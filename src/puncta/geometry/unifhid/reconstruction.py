@@ -9,12 +9,21 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from puncta.geometry.neighbourhood import CORNERS
+from puncta.geometry.unifhid.nodes import Nodes
+from puncta.geometry.unifhid.ridges import mark_ridges
 from puncta.jit import inline, kernel
 from puncta.stream.wire import damaged
 
-PULL = 5.0  # the logits that a voxel loses for each squared child's side that it is off the surface
+PULL = 3.0  # the logits that a voxel loses for each squared child's side that it is off the surface
 OUTSIDE, NEVER = -4096, -1e30
 MOST_CANDIDATES = 1 << 26
+
+
+class Favours(NamedTuple):
+    """What is added to the score of each node's best voxel, and to those on the surface's ridge."""
+
+    best: float = 0.0
+    ridge: float = 0.0
 
 
 class Candidates(NamedTuple):
@@ -27,17 +36,25 @@ class Candidates(NamedTuple):
 
     @classmethod
     def of(
-        cls, nodes: np.ndarray, guesses: np.ndarray, scale: float, top: np.ndarray, favour: float
+        cls, nodes: Nodes, guesses: np.ndarray, scale: float, top: np.ndarray, favours: Favours
     ) -> Self:
-        """A child is `scale` voxels wide, and none lies past `top`. A node's best is favoured."""
-        firsts = np.ceil(np.arange(int(nodes.max()) + 2) * (2 * scale) - 0.5).astype(np.int32)
+        """A child is `scale` voxels wide, and no voxel lies past `top`."""
+        cells = nodes.level.cells
+        firsts = np.ceil(np.arange(int(cells.max()) + 2) * (2 * scale) - 0.5).astype(np.int32)
         edges = np.minimum(firsts, top[:, None].astype(np.int32) + 1)
-        x, y, z = (np.diff(edge)[axis] for edge, axis in zip(edges, nodes, strict=True))
-        ends = np.cumsum(x * y * z, dtype=np.int64)
+        sizes = np.take_along_axis(np.diff(edges), cells, axis=1)
+        ends = np.cumsum(sizes[0] * sizes[1] * sizes[2], dtype=np.int64)
         if ends[-1] > MOST_CANDIDATES:
             raise damaged("lossy positions have more cells than points")
-        candidates = cls(nodes, edges, ends, np.empty(ends[-1], np.float32))
-        score(candidates, guesses, np.array([1 / scale, PULL, favour]), np.empty(24, np.float32))
+        candidates = cls(cells, edges, ends, scores := np.empty(ends[-1], np.float32))
+        score(
+            candidates, guesses, np.array([1 / scale, PULL, favours.best]), np.empty(24, np.float32)
+        )
+        if favours.ridge:
+            mark_ridges(
+                (sizes, ends), nodes.table, guesses, scores, ridges := np.zeros(len(scores), bool)
+            )
+            np.add(scores, np.float32(favours.ridge), scores, where=ridges)
         return candidates
 
     def likeliest(self, count: int) -> np.ndarray:
@@ -71,10 +88,10 @@ def rule_out(nodes: np.ndarray, guesses: np.ndarray, top: np.ndarray) -> None:
 
 
 def likeliest_children(
-    nodes: np.ndarray, guesses: np.ndarray, favour: float, count: int
+    nodes: Nodes, guesses: np.ndarray, favours: Favours, count: int
 ) -> np.ndarray:
     """As masks."""
-    children = Candidates.of(nodes, guesses, 1, np.full(3, 1 << 30), favour)
+    children = Candidates.of(nodes, guesses, 1, np.full(3, 1 << 30), favours)
     return np.packbits(children.likeliest(min(count, len(children.scores))), bitorder="little")
 
 

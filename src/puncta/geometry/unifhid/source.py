@@ -14,7 +14,6 @@ from puncta.values.morton import MORTON_BITS, distinct, morton_codes, stable_ord
 LEAVES = 8  # points that stand for a node's own
 SPREAD_BITS = REFINEMENTS = 3
 FINER_LEVELS = 2  # of a reference, under the cells of the point branch
-LEAST_DEPTH = 0.02
 FAR = 2.0  # no way to the surface is longer along an axis
 
 
@@ -109,17 +108,6 @@ class View(NamedTuple):
         ways = aligned((len(self.twins), LANES))
         find_ways(self.tree, self.twins, np.empty((8 * len(AROUND), 4)), ways)
         return ways
-
-    def leeways(self, slack: float) -> np.ndarray:
-        """For `Hints`. A child that the surface only just meets or misses may go either way.
-
-        `slack` is how far, in the children's cells, the surface may move to save a nat.
-        """
-        ways = self.ways().reshape(-1, 4, len(CORNERS))
-        signs, outside = 2 * ways[:, 0], np.abs(ways[:, 1:]).max(axis=1) - np.float32(0.5)
-        leeways = -signs * (np.abs(outside) + np.float32(LEAST_DEPTH)) / np.float32(slack)
-        leeways[np.arange(len(ways)), leeways.argmin(axis=1)] = -np.inf
-        return leeways
 
     def children(self, ways: np.ndarray | None = None) -> Children:
         start, end = self.tree.starts[self.depth : self.depth + 2]

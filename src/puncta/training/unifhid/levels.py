@@ -11,7 +11,7 @@ from torch.nn.functional import pad, softplus
 from puncta.geometry.unifhid.bottleneck import LARGEST, code_latents, new_trace
 from puncta.geometry.unifhid.modules import LATENTS, Stage
 from puncta.geometry.unifhid.nodes import Nodes
-from puncta.geometry.unifhid.reconstruction import likeliest_children
+from puncta.geometry.unifhid.reconstruction import Favours, likeliest_children
 from puncta.geometry.unifhid.source import Children, Leaves, View
 from puncta.geometry.unifhid.style import Style
 from puncta.nn.lanes import LANES
@@ -85,7 +85,7 @@ class Walk:
         stage, bits = self.enter(style, self.view.children(ways) if style.price else None)
         guesses, signs = stage.child_guesses(self.parents), ways[:, :8]
         count = max(round(surplus * np.count_nonzero(signs > 0)), 1)
-        self.masks = likeliest_children(self.nodes.level.cells, guesses.numpy(force=True), 0, count)
+        self.masks = likeliest_children(self.nodes, guesses.numpy(force=True), Favours(), count)
         kept = np.unpackbits(self.masks[:, None], axis=1, bitorder="little")
         weights = (KEPT_WEIGHT * kept + TRUE_WEIGHT * (signs > 0) + ANY_WEIGHT) * (signs != 0)
         misses = (guesses[:, 8:] - self.layers.tensor(ways[:, 8:])).square().view(-1, 3, 8).sum(1)
