@@ -171,6 +171,15 @@ def test_one_step_for_degrees_and_metres_is_refused(folder, cli, keys):
     assert cli("encode", "in.las", "--precision", "0.02,0.02,0.1", "--effort", "fast").status == 0
 
 
+@pytest.mark.parametrize("name", ["mid.ply", "mid.pcd"])
+def test_units_follow_the_points_into_another_format(folder, cli, name):
+    puncta.write(name, puncta.read(saved(survey(0, 50), "in.las")))
+    assert "steps of 0.5 (feet)" in cli("encode", name, "--precision", "0.5").out
+    for las in survey(0, 50, wkt=DEGREES), with_keys(survey(0, 50, wkt=None), {2048: 4326}):
+        puncta.write(name, puncta.read(saved(las, "in.las")), force=True)
+        assert "in degrees" in cli("encode", name, "--precision", "0.5", "--force").err
+
+
 def test_lossy_geometry_leaves_a_true_header(folder, cli):
     las = survey(0, 30_000)
     assert (

@@ -15,6 +15,7 @@ from puncta.formats.content import PACKED_COLOURS, Content, is_printed_integer
 from puncta.formats.pcd_header import header_of, parse_header
 from puncta.formats.reader import Reader
 from puncta.formats.source import BLOCK_BYTES, BYTE_ORDER_MARK, Source
+from puncta.formats.systems import layout_of
 from puncta.formats.table import open_table, print_table, styles_of, write_table
 
 BLANK_HEADER = b"""# .PCD v0.7 - Point Cloud Data file format
@@ -36,7 +37,7 @@ def open_reader(source: Source) -> Reader:
     header = parse_header(source)
     if not header.columns:
         raise source.error("the PCD header has no fields")
-    layout, tail = Layout("pcd", b"".join(header.lines)), source.rest()
+    layout, tail = layout_of("pcd", b"".join(header.lines)), source.rest()
     if header.encoding != b"binary_compressed":
         return open_table(source, layout, header.columns, header.count, tail, header.is_text)
     dtype = record_type(header.columns)

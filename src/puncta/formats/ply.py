@@ -13,6 +13,7 @@ from puncta.formats.ply_header import TYPE_NAMES, Element, Header, parse_header,
 from puncta.formats.ply_references import grid_of, order_is_fixed, refers_to_points
 from puncta.formats.reader import Reader
 from puncta.formats.source import Source
+from puncta.formats.systems import layout_of
 from puncta.formats.table import open_table, print_table, read_rows, styles_of, write_table
 
 
@@ -23,7 +24,7 @@ def open_reader(source: Source) -> Reader:
         raise source.error("the vertex element has no properties")
     head = b"".join(chain(header.lines, _checked_bytes(source, header, header.before)))
     tail = chain(_checked_bytes(source, header, header.after), source.rest())
-    layout = Layout("ply", head)
+    layout = layout_of("ply", head)
     return open_table(source, layout, points.columns, points.count, tail, header.is_text)
 
 

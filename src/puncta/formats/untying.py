@@ -1,5 +1,7 @@
 """Frees a layout from its points' number and order, for a cloud whose points are to be replaced."""
 
+from dataclasses import replace
+
 from puncta import formats
 from puncta.cloud import Layout
 from puncta.formats.pcd_header import header_of
@@ -20,7 +22,7 @@ def untied(layout: Layout | None) -> tuple[Layout | None, str]:
         return formats.unorganised(layout), "organised shape, or what names points by their index"
     else:
         return layout, ""
-    return Layout(layout.format, head, layout.notes), lost
+    return replace(layout, head=head), lost
 
 
 def _is_tied(head: bytes) -> bool:

@@ -14,6 +14,7 @@ from puncta.formats.las.records import bits_of, record_type
 from puncta.formats.reader import Reader
 from puncta.formats.seal import Seal
 from puncta.formats.source import Source, blocks_between
+from puncta.formats.systems import LONGEST_WKT
 
 LONGEST_HEAD = 1 << 24
 
@@ -65,7 +66,7 @@ def described_in(head: Head, file: IO[bytes], evlrs_start: int) -> dict[Key, byt
     for evlr in evlrs_in(file, evlrs_start, count, file.seek(0, io.SEEK_END)):
         file.seek(start := evlr.start + EVLR.size)
         is_wanted = evlr.key in (crs.WKT, crs.OLD_WKT, crs.GEO_KEYS)
-        found[evlr.key] = file.read(min(evlr.end - start, crs.LONGEST_WKT)) if is_wanted else b""
+        found[evlr.key] = file.read(min(evlr.end - start, LONGEST_WKT)) if is_wanted else b""
     return found
 
 
