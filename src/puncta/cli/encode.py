@@ -140,7 +140,7 @@ def precision_note(info: "puncta.Info", asked: str | None) -> str:
         return ""
     unit = terminal.units(info.units) or "the file's units"
     if info.precision is None:
-        return f"; positions are exact: that is under two of the file's own steps ({unit})"
+        return f"; positions are exact: the step is under twice the file's own ({unit})"
     steps = info.precision if len(set(info.precision)) > 1 else info.precision[:1]
     return f"; positions in steps of {', '.join(f'{step:.10g}' for step in steps)} ({unit})"
 
