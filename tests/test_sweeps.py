@@ -228,7 +228,27 @@ def test_the_thread_count_changes_no_byte_and_info_names_the_coder():
     assert data == puncta.encode(cloud, precision=0.001, threads=3)
     assert np.abs(puncta.decode(data).positions - cloud.positions).max() < 0.00051
     info = describe(open_stream(io.BytesIO(data)))
-    assert (info.geometry_codec, info.order_bytes) == ("scan", 0)
+    assert info.geometry_codec == "scan"
+    assert info.order_bytes < 100
+
+
+def test_the_order_of_mixed_up_columns_is_counted_and_can_be_given_up():
+    records = sweep(lasers=32, columns=1000, by_ring=False, extras=("ring",))
+    packets = np.arange(len(records)) // 200
+    records = records[np.lexsort((np.random.default_rng(0).random(len(records)), packets))]
+    records["z"][::100] = np.nan
+    cloud = puncta.Cloud.from_records(records)
+    kept, free = (puncta.encode(cloud, effort="fast", reorder=flag) for flag in (False, True))
+    order_bytes = describe(open_stream(io.BytesIO(kept))).order_bytes
+    assert len(kept) - len(free) > order_bytes > len(records) // 4
+    assert puncta.decode(kept).records.tobytes() == records.tobytes()
+    assert sorted(map(bytes, puncta.decode(free).records)) == sorted(map(bytes, records))
+
+
+def test_fine_tuning_on_sweeps_reaches_their_nets(tmp_path):
+    recipes = pytest.importorskip("puncta.training.recipes")
+    puncta.write(tmp_path / "sweep.pcd", puncta.Cloud.from_records(sweep()))
+    assert "sweep-ranges" in recipes.fine_tuning(tmp_path, "fast", False).start["fast"]
 
 
 def test_the_decoders_own_sine_is_right():
@@ -272,11 +292,12 @@ def test_lossy_sweeps_grow_and_sharpen_with_quality_and_keep_their_outliers():
 def test_chunks_that_name_the_wrong_fields_are_refused():
     records, models = sweep(), Models.for_effort("fast")
     with Workers(1) as workers:
-        positions, intensity = encode_tile(records, TileSettings(), models, workers).chunks
+        positions, order, intensity = encode_tile(records, TileSettings(), models, workers).chunks
         for chunks in (
             [intensity],
-            [dataclasses.replace(positions, fields=(0, 1, 3)), intensity],
-            [positions, dataclasses.replace(intensity, fields=())],
+            [positions, intensity],
+            [dataclasses.replace(positions, fields=(0, 1, 3)), order, intensity],
+            [positions, order, dataclasses.replace(intensity, fields=())],
         ):
             with pytest.raises(puncta.StreamError):
                 decode_tile(chunks, records.dtype, len(records), models, workers)

@@ -73,12 +73,17 @@ def encode_positions(
     analysis = Analysis.of(position_columns(records), steps, ring_labels(records), workers)
     if analysis is None:
         return rival()
-    sweep, payload = exact.start_encoding(analysis, models, workers)
-    chunk = partial(Chunk, Coder.SWEEP, position_numbers(records.dtype), ())
-    positions = Positions(lambda: [chunk(payload())], sweep=sweep)
-    return (
-        positions if analysis.is_clear() else min(map(finished, (positions, rival())), key=size_of)
-    )
+    analysis, source_rows = (reorder and analysis.unscrambled(steps)) or (analysis, None)
+    sweep, payload, visits = exact.start_encoding(analysis, models, workers)
+
+    def chunks() -> list[Chunk]:
+        first = Chunk(Coder.SWEEP, position_numbers(records.dtype), (), payload())
+        return [first, Chunk(Coder.ORDER, (), (0,), visits())]
+
+    positions = Positions(chunks, source_rows=source_rows, sweep=sweep)
+    if analysis.is_clear():
+        return positions
+    return min(map(finished, (positions, rival())), key=size_of)
 
 
 def without_rings(

@@ -41,7 +41,7 @@ def start_readings(
         if column.ndim > 1 or column.dtype.kind not in "iuf":
             return None
         payload = readings.start_reading(sweep, column, models, workers)
-        return payload and (lambda: Chunk(Coder.RINGS, (field,), (0,), payload()))
+        return payload and (lambda: Chunk(Coder.RINGS, (field,), (0, 1), payload()))
 
     return {field: wait for field in fields if (wait := start(field))}
 
@@ -60,8 +60,11 @@ def decode_sweep(
     first, *others = own
     if (first.coder, first.fields) != (Coder.SWEEP, numbers) or not numbers:
         raise damaged("a sweep names fields that are not the positions")
+    orders = [chunk.payload for chunk in chunks if chunk.coder is Coder.ORDER]
+    if len(orders) != 1:
+        raise damaged("a sweep lacks its order")
     columns = [field_of(records, field) for field in numbers]
-    sweep, finish = exact.start_decoding(first.payload, columns, models, workers)
+    sweep, finish = exact.start_decoding(first.payload, orders[0], columns, models, workers)
     waits = [finish]
     for chunk in others:
         column = field_of(records, chunk.fields[0]) if len(chunk.fields) == 1 else None

@@ -15,6 +15,7 @@ from puncta.values.scales import is_denormal
 from puncta.workers import Workers
 
 NEAREST, FARTHEST = 2e-3, 300.0  # as shares of the usual range
+SCRAMBLED_SHARE = 0.02  # of the steps along rings, going backwards
 CLEAR_SHARE = 0.15  # of the gap between a ring's points
 
 
@@ -58,6 +59,24 @@ class Analysis(NamedTuple):
             if calibration := rings and calibrate(positions, rings, grid):
                 return cls(columns, kept, positions, axes, calibration)
         return None
+
+    def unscrambled(self, steps: Sequence[float | None]) -> tuple[Self, np.ndarray] | None:
+        """If the columns are mixed up: the sweep ring by ring, and where each record was."""
+        fit, groups = self.calibration, self.calibration.rings.groups
+        ticks, _ = fit.ticks()
+        if (groups.steps(ticks) < 0).mean() < SCRAMBLED_SHARE:
+            return None
+        order = np.lexsort((ticks, groups.numbers()))
+        rows = fit.rings.rows[order]
+        sources = np.append(np.flatnonzero(self.kept)[rows], np.flatnonzero(~self.kept))
+        columns = [column[sources] for column in self.columns]
+        found = [axis_of(own[: len(rows)], step) for own, step in zip(columns, steps, strict=True)]
+        if len(axes := [axis for axis in found if axis]) < 3:
+            return None
+        rings = fit.rings._replace(rows=np.arange(len(rows)), firing=np.arange(len(groups)))
+        readings = fit.azimuths[order], fit.ranges[order], fit.misses[order]
+        fit = Calibration(fit.sensor, rings, 0 * fit.firsts, *readings, fit.column_step)
+        return type(self)(columns, self.kept[sources], self.positions[:, rows], axes, fit), sources
 
     def is_clear(self) -> bool:
         """Whether the sensor explains the points so closely that no other coder need be tried."""

@@ -54,8 +54,8 @@ class Part(NamedTuple):
 
 def start_encoding(
     analysis: Analysis, models: Models, workers: Workers
-) -> tuple[Callable[[], Sweep], Callable[[], bytes]]:
-    """The first result waits for the ticks, and the second for the payload."""
+) -> tuple[Callable[[], Sweep], Callable[[], bytes], Callable[[], bytes]]:
+    """The results wait for the ticks, for the payload and for that of the order."""
     columns, kept, positions, axes, calibration = analysis
     sensor, rings = calibration.sensor, calibration.rings
     head = Head.of(rings.groups, sensor, calibration.column_step / sensor.azimuth_step)
@@ -84,11 +84,11 @@ def start_encoding(
         coder = with_room(new_encoder(), 2 * len(points) + WARM_UP_SYMBOLS)
         code_visits(coder, visits, calibration.firsts)
         numbers = np.diff(rings.firing, prepend=0).astype("<i2"), calibration.firsts.astype("<u4")
-        return b"".join(map(pack_array, numbers)) + blob(finish(coder))
+        return b"".join(map(pack_array, numbers)) + finish(coder)
 
     tick_tasks = [workers.submit(code_ticks, slab) for slab in slabs]
     tasks = [workers.submit(code_rest, number) for number in range(len(slabs))]
-    tasks.append(workers.submit(code_order))
+    order = workers.submit(code_order)
     strays = np.flatnonzero(~kept)
 
     def sweep() -> Sweep:
@@ -101,7 +101,7 @@ def start_encoding(
         parts += [pack_array(column[strays]) for column in columns]
         return b"".join([*parts, *(packed for _, packed, _ in axes), *(t.result() for t in tasks)])
 
-    return sweep, payload
+    return sweep, payload, order.result
 
 
 def tracking_of(
@@ -124,7 +124,7 @@ def tracking_of(
 
 
 def start_decoding(
-    payload: bytes, columns: Sequence[np.ndarray], models: Models, workers: Workers
+    payload: bytes, order: bytes, columns: Sequence[np.ndarray], models: Models, workers: Workers
 ) -> tuple[Sweep, Callable[[], None]]:
     """Decodes the ticks and the order. Calling the second result fills in the columns."""
     cursor, count = Cursor.over(payload, "a sweep"), len(columns[0])
@@ -138,9 +138,11 @@ def start_decoding(
     strays = np.flatnonzero(~kept)
     axes = [Axis.read(cursor, column.dtype, int(groups.starts[-1])) for column in columns]
     parts = [Part.read(cursor) for _ in slabs]
-    firing = np.cumsum(read_array(cursor, "<i2", len(groups)), dtype=np.int64)
-    firsts, order = read_array(cursor, "<u4", len(groups)).astype(np.int64), cursor.blob()
     cursor.finish()
+    cursor = Cursor.over(order, "a sweep's order")
+    firing = np.cumsum(read_array(cursor, "<i2", len(groups)), dtype=np.int64)
+    firsts = read_array(cursor, "<u4", len(groups)).astype(np.int64)
+    visits = new_decoder(cursor.take(cursor.remaining))
     if (
         sorted(firing) != list(range(len(groups)))
         or len(firsts) != len(groups)
@@ -163,9 +165,7 @@ def start_decoding(
     tasks = [workers.submit(decode_cells, number) for number in range(len(slabs))]
     ticks = np.concatenate([slab.ticks_in_time for slab in slabs])
     points, rows = np.zeros((2, len(ticks)), np.int64)
-    code_visits(
-        new_decoder(order), Visits(groups.starts, firing, ticks, head.column, points), firsts
-    )
+    code_visits(visits, Visits(groups.starts, firing, ticks, head.column, points), firsts)
     rows[points] = np.arange(len(points))
     returns, slab_rows = np.flatnonzero(kept), in_order(slabs, rows)
 
