@@ -66,3 +66,28 @@ def sweep(by_ring):
     records = simulated_sweep(rng, sensor, extras=("ring", "time"))
     records["x"][::300] = np.nan
     return Cloud.from_records(records)
+
+
+def flight(count=12_000):
+    """Scan lines over rolling ground with second echoes. Whole numbers, so alike on any machine."""
+    rng = np.random.default_rng(0)
+    pulse = np.sort(np.concatenate([np.arange(count), rng.choice(count, count // 4, False)]))[
+        :count
+    ]
+    is_second = np.diff(pulse, prepend=-1) == 0
+    is_first = np.roll(is_second, -1)
+    line, step = np.divmod(pulse, 150)
+    z = abs(step - 60) * 2 + line * 3 + rng.integers(0, 4, count)
+    z += is_first * rng.integers(200, 1500, count)
+    x, y = 10_000 + step * 37 - z * (step - 75) // 300, 50_000 + line * 45 + step * 3 - z // 8
+    green = (100 + abs(x // 40 % 50 - 25) + y // 90 % 7).astype("u2")
+    return Cloud(
+        np.stack([x, y, z], 1).astype("i4"),
+        intensity=(np.where(is_first, 100, 400) + rng.integers(0, 30, count)).astype("u2"),
+        bit_fields=np.select([is_first, is_second], [0x21, 0x22], 0x11).astype("u1"),
+        classification=np.where(is_first, 5, 2).astype("u1"),
+        point_source_id=(line // 40).astype("u2"),
+        gps_time=3e8 + (line * 900 + step) / 2**19,
+        red=green + 9,
+        green=green,
+    ).records

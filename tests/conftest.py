@@ -21,6 +21,14 @@ settings.load_profile("seeded")
 CORPUS = Path(__file__).parents[2] / "shared" / "corpus"
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """A module with work to `start_early` has its tests run last."""
+    items.sort(key=lambda item: hasattr(item.module, "start_early"))
+    if items and not config.option.collectonly and hasattr(items[-1].module, "start_early"):
+        items[-1].module.start_early()
+
+
 class Outcome(NamedTuple):
     status: int
     out: str

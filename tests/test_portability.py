@@ -3,6 +3,9 @@
 import os
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -23,6 +26,16 @@ for sweep in clouds.sweep(by_ring=True), clouds.sweep(by_ring=False):
     for options in {}, {"precision": 0.001}, {"geometry_quality": 60, "geometry_codec": "scan"}:
         data = puncta.encode(sweep, effort="fast", **options)
         print(hashlib.sha256(data + puncta.decode(data).records.tobytes()).hexdigest())
+deep = {"geometry_codec": "unifhid", "fields": "x,y,z"}
+for cloud, options in [
+    (clouds.ball(7), deep),
+    (clouds.ball(12), {**deep, "geometry_quality": 35}),
+    (clouds.ball(7), {**deep, "geometry_quality": 90}),
+    (clouds.oriented(150), {**deep, "geometry_quality": 50}),
+    (clouds.flight(2500), {"geometry_codec": "scan", "effort": "fast"}),
+]:
+    data = puncta.encode(cloud, **options)
+    print(hashlib.sha256(data + puncta.decode(data).records.tobytes()).hexdigest())
 for codec in "raht", "raht-rlgr":
     data = puncta.encode(clouds.oriented(3000), attribute_quality=80, attribute_codec=codec)
     print(hashlib.sha256(data).hexdigest())
@@ -40,7 +53,8 @@ from puncta.geometry.spacing import Spacing
 from puncta.nn.models import Models
 from puncta.workers import Workers
 warnings.simplefilter("error", RuntimeWarning)
-rng, models, refused = np.random.default_rng(0), Models.for_effort("fast", lossy=True), 0
+rng, refused = np.random.default_rng(0), 0
+models = Models.for_effort("fast", lossy=True, deep=True)
 ball = clouds.ball(8)
 doubled = clouds.Cloud.from_records(np.repeat(ball.records, 2))
 exact = ball, clouds.shuffled(doubled), clouds.depth_view(30, 20), clouds.oriented(500)
@@ -50,10 +64,15 @@ for coder in Coder.RAHT, Coder.RAHT_RLGR:
 aim = Aim(0.02, Spacing(0.02, False), codec="scan")
 for settings in TileSettings(), TileSettings(aim=aim):
     cases.append((clouds.sweep(by_ring=settings.aim is None), settings))
+cases.append((clouds.flight(2500), TileSettings(geometry_codec="scan")))
+bare = clouds.Cloud(ball.positions)
+cases.append((bare, TileSettings(True, geometry_codec="unifhid")))
+for error, is_solid in (0.4, True), (0.8, True), (0.8, False):
+    cases.append((bare, TileSettings(aim=Aim(error, Spacing(1.0, is_solid), codec="unifhid"))))
 with Workers(1) as workers:
     for cloud, settings in cases:
-        chunks = encode_tile(cloud.records, settings, models, workers).chunks
-        for _ in range(250):
+        chunks, records, *_ = vars(encode_tile(cloud.records, settings, models, workers)).values()
+        for _ in range(60 if cloud is bare else 200):
             at = rng.integers(len(chunks))
             data = bytearray(chunks[at].payload)
             reach = len(data) if rng.random() < 0.5 else min(len(data), rng.choice([40, 400]))
@@ -61,7 +80,7 @@ with Workers(1) as workers:
             changed = [*chunks]
             changed[at] = dataclasses.replace(chunks[at], payload=bytes(data))
             try:
-                decode_tile(changed, cloud.records.dtype, len(cloud), models, workers)
+                decode_tile(changed, cloud.records.dtype, len(records), models, workers)
             except StreamError:
                 refused += 1
 print(refused)
@@ -81,15 +100,21 @@ def run(script, *arguments, **environment):
     return result.stdout.split()
 
 
+@cache
+def start_early():
+    """These compile every kernel afresh, so they run beside the other tests."""
+    pool, folder = ThreadPoolExecutor(1), tempfile.TemporaryDirectory()
+    generic = pool.submit(run, SAME_BYTES, NUMBA_CPU_NAME="generic")
+    damaged = pool.submit(run, DAMAGE, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=folder.name)
+    damaged.add_done_callback(lambda _: folder.cleanup())
+    return generic, damaged
+
+
 @pytest.fixture(scope="module")
 def native():
     hashes = run(SAME_BYTES)
-    assert len(set(hashes)) == 16
+    assert len(set(hashes)) == 21
     return hashes
-
-
-def test_a_processor_with_no_vector_extensions_writes_the_same_bytes(native):
-    assert run(SAME_BYTES, NUMBA_CPU_NAME="generic") == native
 
 
 def test_a_process_that_flushes_denormals_writes_the_same_bytes(native):
@@ -97,8 +122,12 @@ def test_a_process_that_flushes_denormals_writes_the_same_bytes(native):
     assert run(SAME_BYTES, "flush") == native
 
 
-def test_damaged_payloads_stay_in_bounds(tmp_path):
-    (refused,) = run(DAMAGE, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path))
+def test_a_processor_with_no_vector_extensions_writes_the_same_bytes(native):
+    assert start_early()[0].result() == native
+
+
+def test_damaged_payloads_stay_in_bounds():
+    (refused,) = start_early()[1].result()
     assert int(refused) > 100
 
 

@@ -28,31 +28,6 @@ def workers():
         yield pool
 
 
-def flight(count=12_000):
-    """Scan lines over rolling ground with second echoes. Whole numbers, so alike on any machine."""
-    rng = np.random.default_rng(0)
-    pulse = np.sort(np.concatenate([np.arange(count), rng.choice(count, count // 4, False)]))[
-        :count
-    ]
-    is_second = np.diff(pulse, prepend=-1) == 0
-    is_first = np.roll(is_second, -1)
-    line, step = np.divmod(pulse, 150)
-    z = abs(step - 60) * 2 + line * 3 + rng.integers(0, 4, count)
-    z += is_first * rng.integers(200, 1500, count)
-    x, y = 10_000 + step * 37 - z * (step - 75) // 300, 50_000 + line * 45 + step * 3 - z // 8
-    green = (100 + abs(x // 40 % 50 - 25) + y // 90 % 7).astype("u2")
-    return puncta.Cloud(
-        np.stack([x, y, z], 1).astype("i4"),
-        intensity=(np.where(is_first, 100, 400) + rng.integers(0, 30, count)).astype("u2"),
-        bit_fields=np.select([is_first, is_second], [0x21, 0x22], 0x11).astype("u1"),
-        classification=np.where(is_first, 5, 2).astype("u1"),
-        point_source_id=(line // 40).astype("u2"),
-        gps_time=3e8 + (line * 900 + step) / 2**19,
-        red=green + 9,
-        green=green,
-    ).records
-
-
 def round_trip(records, workers, effort="default"):
     models = Models.for_effort(effort)
     chunks = Survey.of(records, None).encode(effort, models, workers)
@@ -97,7 +72,7 @@ def test_simulated_scanners_come_back_exactly(seed, workers):
 
 
 def test_auto_takes_a_survey_and_saves_a_fifth(workers):
-    records = flight()
+    records = clouds.flight()
     chunks = encode_tile(records, TileSettings(), MODELS, workers).chunks
     assert {chunk.coder for chunk in chunks} == {Coder.SURVEY, Coder.ZSTD}
     assert sorted(field for chunk in chunks for field in chunk.fields) == list(range(10))
@@ -105,7 +80,7 @@ def test_auto_takes_a_survey_and_saves_a_fifth(workers):
 
 
 def test_names_and_types_are_only_hints():
-    records = flight()
+    records = clouds.flight()
     plain = rename_fields(records, {"gps_time": "a", "bit_fields": "b", "intensity": "c"})
     fields = {name: plain[name] for name in plain.dtype.names[3:]}
     centred = puncta.Cloud.from_records(records).positions - [12_000, 51_000, 0]
@@ -116,14 +91,14 @@ def test_names_and_types_are_only_hints():
 
 
 def test_return_numbers_stand_in_for_a_missing_time(workers):
-    records = flight()[["x", "y", "z", "bit_fields"]]
+    records = clouds.flight()[["x", "y", "z", "bit_fields"]]
     records = puncta.Cloud.from_records(records).records
     named, unnamed = records, rename_fields(records, {"bit_fields": "b"})
     assert bytes_in(round_trip(named, workers)) < 0.9 * bytes_in(round_trip(unnamed, workers))
 
 
 def test_without_a_time_a_trial_decides(workers):
-    records = puncta.Cloud.from_records(flight()[["x", "y", "z", "intensity"]]).records
+    records = puncta.Cloud.from_records(clouds.flight()[["x", "y", "z", "intensity"]]).records
     voxels = clouds.ball(20).positions
     for cloud, wins in (
         (records, True),
@@ -134,28 +109,28 @@ def test_without_a_time_a_trial_decides(workers):
 
 
 def test_shuffling_costs_only_in_the_time(workers):
-    records = flight()
+    records = clouds.flight()
     shuffled = round_trip(np.random.default_rng(0).permutation(records), workers)
     # Echoes of one pulse share a time, so they stay shuffled.
     assert bytes_in(shuffled[1:]) < 1.25 * bytes_in(round_trip(records, workers)[1:])
 
 
 def test_a_shuffled_survey_gets_the_smaller_coder(workers):
-    records = np.random.default_rng(0).permutation(flight(4000))
+    records = np.random.default_rng(0).permutation(clouds.flight(4000))
     sizes = bytes_in(round_trip(records, workers)), size_without(records, workers)
     assert not Survey.of(records, None).is_clear()
     assert bytes_in(encode_tile(records, TileSettings(), MODELS, workers).chunks) == min(sizes)
 
 
 def test_the_trial_of_a_shuffled_survey_is_as_dense_as_the_whole():
-    records = np.random.default_rng(0).permutation(flight(60_000))
+    records = np.random.default_rng(0).permutation(clouds.flight(60_000))
     sample = Survey.of(records, None).sample()
     south, north = sample["y"].min(), sample["y"].max()
     assert len(sample) > 0.6 * np.count_nonzero((south <= records["y"]) & (records["y"] <= north))
 
 
 def test_free_order_puts_a_survey_back_in_order_of_time(tile_records):
-    records = flight(6000)
+    records = clouds.flight(6000)
     shuffled = puncta.Cloud.from_records(np.random.default_rng(0).permutation(records))
     data = puncta.encode(shuffled, reorder=True, effort="fast")
     assert puncta.decode(data).records.tobytes() == records.tobytes()
@@ -171,7 +146,7 @@ def test_other_clouds_are_not_even_tried():
 
 
 def test_lossy_colour_leaves_the_other_fields_to_the_survey_coder():
-    records = flight(4000)
+    records = clouds.flight(4000)
     fields = {name: records[name] for name in ("gps_time", "bit_fields", "red", "green")}
     cloud = puncta.Cloud(
         puncta.Cloud.from_records(records).positions, blue=records["red"], **fields
@@ -182,7 +157,7 @@ def test_lossy_colour_leaves_the_other_fields_to_the_survey_coder():
 
 
 def test_threads_change_no_byte():
-    cloud = puncta.Cloud.from_records(flight(31_000))
+    cloud = puncta.Cloud.from_records(clouds.flight(31_000))
     one, two = (puncta.encode(cloud, effort="fast", threads=threads) for threads in (1, 2))
     assert one == two
     assert puncta.decode(one).records.tobytes() == cloud.records.tobytes()
@@ -193,7 +168,7 @@ def test_threads_change_no_byte():
     [("fast", "1845452f813e"), ("default", "89218063bcd8"), ("best", "44d5121643bb")],
 )
 def test_every_processor_writes_these_bytes(effort, digest, workers):
-    chunks = round_trip(flight(3000), workers, effort)
+    chunks = round_trip(clouds.flight(3000), workers, effort)
     payloads = b"".join(chunk.payload for chunk in chunks if chunk.coder is Coder.SURVEY)
     assert hashlib.sha256(payloads).hexdigest()[:12] == digest
 
@@ -219,7 +194,7 @@ def test_any_bits_come_back(workers, count, kind, share, seed):
 
 
 def test_damaged_payloads_are_refused_or_decode_to_something(workers):
-    records, rng, refused = flight(300), np.random.default_rng(0), 0
+    records, rng, refused = clouds.flight(300), np.random.default_rng(0), 0
     chunks = [chunk for chunk in round_trip(records, workers) if chunk.coder is Coder.SURVEY]
     for _ in range(200):
         changed, at = [*chunks], rng.integers(len(chunks))

@@ -72,7 +72,8 @@ def test_shipped_models_have_their_recipes_shapes():
 @pytest.fixture
 def own(folder):
     Path("own").mkdir()
-    Path("own/notes.md").write_text("not a cloud")
+    for name in "notes.md", "notes.txt", "days.csv":
+        Path("own", name).write_text("day,weather\n1,2\n")
     puncta.write("own/ball.ply", clouds.ball(30))
     return Path("own")
 

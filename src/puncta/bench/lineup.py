@@ -16,7 +16,7 @@ from puncta.bench.timing import Step
 PARTS = ("geometry_bytes", "attribute_bytes", "order_bytes")
 
 
-def for_whole_file(plan: Plan, is_las: bool, is_readable: bool) -> Iterator[Contender]:
+def for_whole_file(plan: Plan, is_las: bool) -> Iterator[Contender]:
     if plan.runs("xz"):
         yield libraries.contender(
             "xz", str(libraries.XZ_PRESET), libraries.to_xz, libraries.from_xz
@@ -26,7 +26,7 @@ def for_whole_file(plan: Plan, is_las: bool, is_readable: bool) -> Iterator[Cont
         yield libraries.contender("zstd", level, libraries.to_zstd, libraries.from_zstd)
     if plan.runs("laz") and is_las:
         yield libraries.contender("laz", "lazrs", libraries.las_to_laz, libraries.laz_to_las)
-    if plan.runs("puncta") and is_readable:
+    if plan.runs("puncta"):
         for effort in plan.efforts:
             yield _puncta(f"puncta-{effort}", "", plan.threads, effort=effort)
 

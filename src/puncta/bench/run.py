@@ -12,11 +12,11 @@ from puncta import formats
 from puncta.bench import checks, libraries, lineup
 from puncta.bench.contender import Contender
 from puncta.bench.grid import Grid, on_grid, save_for_rivals
-from puncta.bench.plan import Plan, is_installed
+from puncta.bench.plan import Plan
 from puncta.bench.results import Case, Result
 from puncta.bench.timing import Stopwatch
 from puncta.cloud import Cloud
-from puncta.errors import FormatError, PunctaError
+from puncta.errors import PunctaError
 from puncta.metrics import Reference
 
 SURVEY_SUFFIXES = (".las", ".laz")
@@ -43,21 +43,13 @@ def find_files(folder: Path) -> dict[str, Path]:
     if not folder.exists():
         raise PunctaError(f"{folder}: there is no such folder")
     files = {}
-    for path in sorted(folder.rglob("*")) if folder.is_dir() else [folder]:
-        if path.is_file() and (_is_readable(path) or (_is_survey(path) and is_installed("laz"))):
-            below = path.relative_to(folder)
-            name = below if len(below.parts) > 1 else Path(path.parent.resolve().name, path.name)
-            files[name.as_posix()] = path
+    for path in formats.clouds_in(folder) if folder.is_dir() else [folder]:
+        below = path.relative_to(folder)
+        name = below if len(below.parts) > 1 else Path(path.parent.resolve().name, path.name)
+        files[name.as_posix()] = path
     if not files:
         raise PunctaError(f"{folder}: holds no point cloud files")
     return files
-
-
-def _is_readable(path: Path) -> bool:
-    try:
-        return bool(formats.format_of(path))
-    except FormatError:
-        return False
 
 
 def _is_survey(path: Path) -> bool:
@@ -78,7 +70,7 @@ class _Subject:
             yield from self.plan.given_results(self.name, case)
             if case == Case.EXACT:
                 yield from self._measure_whole_file()
-            elif _is_readable(self.path):
+            else:
                 yield from self._measure_grid(case)
 
     @cached_property
@@ -102,7 +94,7 @@ class _Subject:
             points = len(self._cloud)
             with formats.open_source(self.path) as content, source.open("wb") as copy:
                 shutil.copyfileobj(content, copy)
-        contenders = lineup.for_whole_file(self.plan, _is_survey(source), _is_readable(source))
+        contenders = lineup.for_whole_file(self.plan, _is_survey(source))
         check = partial(checks.check_whole_file, source)
         yield from self._round_trips(Case.EXACT, source, points, contenders, check)
 

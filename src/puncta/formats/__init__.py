@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from puncta.cloud import Cloud, Layout, Triple, frame_of, packed
+from puncta.cloud import Cloud, Layout, Triple, frame_of, packed, position_fields
 from puncta.errors import FormatError, SettingsError, blaming
 from puncta.formats import pcd, ply_references
 from puncta.formats.content import Content
@@ -30,6 +30,7 @@ from puncta.formats.source import (
 
 __all__ = [
     "Reader",
+    "clouds_in",
     "columns_of",
     "format_of",
     "frame_of",
@@ -63,6 +64,7 @@ class Format(NamedTuple):
 
 
 TEXT_FORMATS = ("xyz", "xyzi", "xyzn", "xyzrgb", "pts", "ptx", "csv", "tsv", "txt", "asc")
+ANY_TEXT = ("csv", "tsv", "txt", "asc")
 FORMATS = {
     "ply": Format(".ply", "ply"),
     "pcd": Format(".pcd", "pcd"),
@@ -119,6 +121,21 @@ def open_reader(path: StrPath, columns: Columns = None) -> Iterator[Reader]:
         source = Source(blocks_of(file), str(path), most_bytes_in(path))
         source.file = file if file.seekable() else None
         yield _reader_of(source, columns)
+
+
+def clouds_in(folder: Path) -> list[Path]:
+    """The point cloud files in and below a folder. Notes and tables without positions are not."""
+
+    def is_cloud(path: Path) -> bool:
+        try:
+            if format_of(path) not in ANY_TEXT:
+                return True
+            with open_reader(path) as reader:
+                return bool(position_fields(reader.dtype))
+        except FormatError:
+            return False
+
+    return [path for path in sorted(folder.rglob("*")) if path.is_file() and is_cloud(path)]
 
 
 def reader_for(file: BinaryIO, name: str, columns: Columns = None) -> Reader:

@@ -11,7 +11,7 @@ from puncta import formats
 from puncta.cloud import Cloud
 from puncta.codec.records import run_size
 from puncta.codec.tile import TileSettings
-from puncta.errors import FormatError, SettingsError
+from puncta.errors import SettingsError
 from puncta.meshes import load_mesh
 from puncta.training.bodies import varied_cloud
 from puncta.training.chance import happens, log_uniform
@@ -109,11 +109,7 @@ class Corpus:
 def own_files(folder: Path, effort: str, reorder: bool) -> Draw:
     """Draws tiles from the point cloud files in a folder and below it."""
     sizes = {}
-    for path in sorted(folder.rglob("*")):
-        try:
-            formats.format_of(path)
-        except FormatError:
-            continue
+    for path in formats.clouds_in(folder):
         with formats.open_reader(path) as reader:
             sizes[path] = reader.count
     files = [path for path, size in sizes.items() if size]
