@@ -15,7 +15,7 @@ from puncta.workers import Workers
 MOST_TIES = 30
 """MPEG's limit."""
 BATCH = 1 << 15
-NEAR_SQUARE = 12  # of the distance between voxels, on average: past it, a tree is quicker
+NEAR_SQUARE = 60  # of the distance between voxels, on average: past it, a tree is quicker
 
 Found = tuple[np.ndarray, ...]
 """How many others tie for each point, all of those, and the squared distance of each point's."""

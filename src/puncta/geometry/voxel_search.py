@@ -1,7 +1,8 @@
 """Nearest neighbours among voxels, several times quicker than a tree while they are near.
 
 The voxels are listed column by column. A search looks at the columns in rings around the point,
-until the next ring is farther than the nearest voxel found.
+until the next ring is farther than the nearest voxel found. A word for each column rules
+most of them out without a look at their lists.
 """
 
 from typing import NamedTuple, Self
@@ -24,6 +25,7 @@ def ring_offsets() -> np.ndarray:
 
 RINGS = ring_offsets()
 """Two offsets and their squared length, nearest first."""
+ROOTS = np.sqrt(np.arange(REACH**2 + 1)).astype(np.int64)
 
 
 class Frame(NamedTuple):
@@ -54,6 +56,7 @@ class Columns(NamedTuple):
     starts: np.ndarray
     depths: np.ndarray
     indices: np.ndarray
+    filters: np.ndarray  # by column: a bit for each depth, modulo 64
     rings: np.ndarray  # the offset in columns, and its squared length
 
     @classmethod
@@ -61,7 +64,21 @@ class Columns(NamedTuple):
         order = stable_order(places[0] * frame.sides[2] + places[1])
         counts = np.bincount(places[0] + 1, minlength=frame.sides[0] * frame.sides[1] + 1)
         rings = np.stack([RINGS[:, 0] * frame.sides[1] + RINGS[:, 1], RINGS[:, 2]], axis=1)
-        return cls(counts.cumsum(dtype=np.int32), places[1].take(order), order, rings)
+        mark_depths(places, filters := np.zeros(len(counts), np.int64))
+        return cls(counts.cumsum(dtype=np.int32), places[1].take(order), order, filters, rings)
+
+
+@kernel
+def mark_depths(places: np.ndarray, filters: np.ndarray) -> None:
+    for voxel in range(places.shape[1]):
+        filters[places[0, voxel]] |= 1 << (places[1, voxel] & 63)
+
+
+@inline
+def filter_of(first: int, count: int) -> int:
+    """The bits of so many depths from the `first` on."""
+    bits, turn = (1 << count) - 1, first & 63
+    return bits << turn | bits >> 1 >> 63 - turn
 
 
 @inline
@@ -85,10 +102,10 @@ def list_ties(
             if across > least:
                 break
             column = places[0, point] + columns.rings[ring, 0]
-            start, stop = np.int64(columns.starts[column]), np.int64(columns.starts[column + 1])
-            if start == stop:
+            spare = ROOTS[np.uint64(least - across)]
+            if not columns.filters[np.uint64(column)] & filter_of(depth - spare, 2 * spare + 1):
                 continue
-            spare = np.int64(np.sqrt(np.float32(least - across)))
+            start, stop = np.int64(columns.starts[column]), np.int64(columns.starts[column + 1])
             place = first_from(depths, start, stop, depth - spare)
             while place < stop and depths[place] <= depth + spare:
                 square = across + (depths[place] - depth) ** 2
