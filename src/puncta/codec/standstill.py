@@ -5,9 +5,11 @@ that makes a survey's times and angles cheap.
 """
 
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
+from puncta.codec.moving import Aim
 from puncta.codec.tile import TileEncoder, TileSettings
 from puncta.nn.models import Models
 from puncta.workers import Workers
@@ -15,22 +17,38 @@ from puncta.workers import Workers
 FEWEST_EXACT_BITS = 0.4  # a point: what takes less with loss is not tried exact
 MOST_MERGED = 0.3  # of the points: if more were, their lossy fields would outweigh any gain
 TRIAL_RECORDS, TRIAL_MARGIN = 16384, 0.8
+FEWEST_FORESEEN = 8 * TRIAL_RECORDS  # in a smaller tile, a lossy trial would add too much time
+FINE_ERROR = 0.5  # in spacings: few points merge, so a sample stands for the tile
+CLEAR_GAIN = 0.85
 
 
 def smaller_encoder(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> TileEncoder:
-    encoder, count = TileEncoder(records, settings, models, workers), len(records)
-    if settings.aim is None or settings.aim.codec != "auto":
-        return encoder
-    size, exact = encoder.fixed_bytes(), replace(settings, aim=None)
-    has_merged = len(encoder.records) < (1 - MOST_MERGED) * count
-    if 8 * size < FEWEST_EXACT_BITS * count or (has_merged and encoder.groups):
-        return encoder
+    def encoder_of(own: np.ndarray, aim: Aim | None) -> TileEncoder:
+        return TileEncoder(own, replace(settings, aim=aim), models, workers)
+
+    aim, count = settings.aim, len(records)
+    if aim is None or aim.codec != "auto":
+        return encoder_of(records, aim)
     sample = records[max(count - TRIAL_RECORDS, 0) // 2 :][:TRIAL_RECORDS]
-    rival = TileEncoder(sample, exact, models, workers)
-    if rival.fixed_bytes() * count / len(sample) * TRIAL_MARGIN > size:
-        return encoder
-    if len(sample) < count:
-        rival = TileEncoder(records, exact, models, workers)
-    return rival if rival.fixed_bytes() <= size else encoder
+    trial = cache(partial(encoder_of, sample, None))
+    is_fine = not aim.spacing.is_solid and aim.error < FINE_ERROR * aim.spacing.distance
+    if is_fine and count >= FEWEST_FORESEEN:
+        moved = encoder_of(sample, aim)
+        if has_rival(moved, sample) and trial().fixed_bytes() < CLEAR_GAIN * moved.fixed_bytes():
+            return encoder_of(records, None)
+
+    size = (moved := encoder_of(records, aim)).fixed_bytes()
+    if not has_rival(moved, records):
+        return moved
+    if trial().fixed_bytes() * count / len(sample) * TRIAL_MARGIN > size:
+        return moved
+    exact = encoder_of(records, None) if len(sample) < count else trial()
+    return exact if exact.fixed_bytes() <= size else moved
+
+
+def has_rival(moved: TileEncoder, records: np.ndarray) -> bool:
+    has_merged = len(moved.records) < (1 - MOST_MERGED) * len(records)
+    is_small = 8 * moved.fixed_bytes() < FEWEST_EXACT_BITS * len(records)
+    return not (is_small or (has_merged and moved.groups))
