@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from clouds import ball, depth_view, oriented
+from clouds import ball, depth_view, oriented, pebble
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
@@ -16,8 +16,9 @@ from scipy.spatial import KDTree
 import puncta
 from puncta import Cloud
 from puncta.cloud import Layout
-from puncta.codec import moving
+from puncta.codec import moving, standstill, tile
 from puncta.codec.decoder import open_stream
+from puncta.codec.qualities import error_at
 from puncta.codec.tile import decode_tile
 from puncta.geometry import rounding
 from puncta.geometry.lossy import Candidate
@@ -85,19 +86,49 @@ def test_voxels_come_back_on_their_grid_and_inside_their_box():
     assert cloud.positions.min() <= decoded.min() < decoded.max() <= cloud.positions.max()
 
 
+@pytest.mark.parametrize("codec", ["auto", "unifhid"])
 @pytest.mark.parametrize("name", ODD)
-def test_odd_clouds_have_a_bounded_error_and_are_no_worse_than_rounding(name):
-    cloud = Cloud(ODD[name])
+def test_odd_clouds_have_a_bounded_error_and_are_no_worse_than_rounding(name, codec):
+    cloud, options = Cloud(ODD[name]), {"effort": "fast", "geometry_codec": codec}
     distinct = np.unique(ODD[name], axis=0).astype(float)
     spacing = np.median(KDTree(distinct).query(distinct, [3])[0])
     for quality, most in ((20, 9), (70, 1)):
-        data = puncta.encode(cloud, geometry_quality=quality, effort="fast", verify=True)
+        data = puncta.encode(cloud, geometry_quality=quality, verify=True, **options)
         decoded = puncta.decode(data)
         assert decoded.records.dtype == cloud.records.dtype
         assert (error := distance(cloud, decoded)) <= most * spacing
         rounded = puncta.encode(cloud, geometry_quality=quality, **ROUNDED)
         is_smaller = puncta.info(data).geometry_bytes <= puncta.info(rounded).geometry_bytes
         assert is_smaller or error < distance(cloud, puncta.decode(rounded))
+
+
+@pytest.mark.parametrize("quality", [15, 50])
+def test_lone_points_survive_and_do_not_cost_a_surface_its_coder(quality):
+    surface, lone = pebble().positions, np.random.default_rng(0).integers(-3000, 3000, (10, 3))
+    clouds = Cloud(surface), Cloud(np.concatenate([surface, lone], dtype="f4"))
+    clean, data = (puncta.encode(each, geometry_quality=quality, verify=True) for each in clouds)
+    assert len(data) < 1.2 * len(clean) + 120
+    assert KDTree(puncta.decode(data).positions).query(lone)[0].max() < 8 * error_at(quality, True)
+
+
+def test_a_full_tile_does_not_outgrow_what_a_decoder_takes(monkeypatch):
+    cloud = pebble(24)
+    for module in "records", "decoder":
+        monkeypatch.setattr(f"puncta.codec.{module}.MAX_TILE_BYTES", cloud.records.nbytes)
+    learned = stand_in(0.5, 1)
+
+    def encode(points, *rest):
+        payload, decoded = learned.encode(points, *rest)
+        return payload, np.resize(decoded.T, (points.most + 1, 3)).T
+
+    monkeypatch.setattr(moving, "LEARNED", {Coder.LOSSY_UNIFHID: learned._replace(encode=encode)})
+    assert len(puncta.decode(puncta.encode(cloud, geometry_quality=40))) <= len(cloud)
+
+
+def test_verifying_takes_a_zero_of_either_sign():
+    cloud = Cloud(-ODD["plane"])
+    data = puncta.encode(cloud, geometry_quality=100, verify=True, **ROUNDED)
+    assert (puncta.info(data).position_error, puncta.info(data).points) == (0, len(cloud))
 
 
 def test_points_without_a_position_and_far_outliers_stay_exact_with_their_fields():
@@ -164,6 +195,20 @@ def test_the_exact_coder_is_used_where_it_is_smaller():
     assert (lossy.geometry_bytes, lossy.position_error) == (exact.geometry_bytes, 0)
 
 
+def test_only_a_sample_is_moved_where_the_exact_coder_clearly_wins(monkeypatch):
+    counts = []
+
+    def move(records, *rest):
+        counts.append(len(records))
+        return moving.move(records, *rest)
+
+    monkeypatch.setattr(tile, "move", move)
+    monkeypatch.setattr(standstill, "TRIAL_RECORDS", 4000)
+    monkeypatch.setattr(standstill, "FEWEST_FORESEEN", 8000)
+    assert puncta.info(puncta.encode(depth_view(), geometry_quality=100)).position_error == 0
+    assert counts == [4000]
+
+
 def stand_in(padding, coarseness):
     """A learned coder that is rounding with a payload of `padding` times the size."""
     kept = {}
@@ -182,11 +227,12 @@ def stand_in(padding, coarseness):
         (stand_in(0.5, 1), "auto", "unifhid"),
         (stand_in(1.2, 1), "auto", "octree"),
         (stand_in(0.01, 3), "auto", "octree"),
-        (stand_in(1.2, 1), "unifhid", "unifhid"),
+        (stand_in(1.2, 1), "unifhid", "octree"),
+        (Candidate(lambda *given: None, None), "unifhid", "octree"),
         (Candidate(lambda *given: None, None), "auto", "octree"),
     ],
 )
-def test_a_learned_coder_must_beat_rounding_unless_named(monkeypatch, candidate, codec, used):
+def test_a_learned_coder_must_beat_rounding(monkeypatch, candidate, codec, used):
     monkeypatch.setattr(moving, "LEARNED", {Coder.LOSSY_UNIFHID: candidate})
     data = puncta.encode(ball(), geometry_quality=40, geometry_codec=codec, verify=True)
     assert puncta.info(data).geometry_codec == used
@@ -268,8 +314,8 @@ def test_a_damaged_payload_is_refused_or_decodes_to_something():
     positions[0] = np.nan
     data = puncta.encode(Cloud(positions), geometry_quality=60, **ROUNDED)
     stream = open_stream(io.BytesIO(data))
-    tile, models, refused = stream.container.tile(0), Models.for_effort("fast"), 0
-    (chunk,) = tile.chunks
+    first, models, refused = stream.container.tile(0), Models.for_effort("fast"), 0
+    (chunk,) = first.chunks
     with Workers(1) as workers:
         for place in range(60):
             for flip in (1, 0x80):
@@ -277,8 +323,8 @@ def test_a_damaged_payload_is_refused_or_decodes_to_something():
                 payload[place] ^= flip
                 changed = Chunk(chunk.coder, chunk.fields, (), bytes(payload))
                 try:
-                    records = decode_tile([changed], stream.dtype, tile.count, models, workers)
-                    assert len(records) == tile.count
+                    records = decode_tile([changed], stream.dtype, first.count, models, workers)
+                    assert len(records) == first.count
                 except puncta.StreamError:
                     refused += 1
     assert refused > 20

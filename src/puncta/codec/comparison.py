@@ -62,7 +62,7 @@ class Comparison:
                 if run is None or (len(decoded) != len(run) and not loss.moved):
                     raise differs("the points are tiled in another way")
                 ours, expected = map(loss.promised, (decoded, loss.apply(run, stream.dtype)))
-                if loss.moved and (len(ours) != len(run) or self._error_of(number)):
+                if loss.moved:
                     self._compare_moved(ours, expected, number, pipeline)
                 elif loss.reordered:
                     self._compare_sets(ours, expected, first)
@@ -75,15 +75,13 @@ class Comparison:
         if tiling.source_rows is not None:
             self._first_equal[1, tiling.source_rows] = self._first_equal[1].copy()
 
-    def _error_of(self, tile: int) -> float:
-        return self._stream.container.index.tiles[tile].error
-
     def _compare_moved(
         self, decoded: np.ndarray, expected: np.ndarray, number: int, pipeline: Pipeline
     ) -> None:
         from puncta.codec.moved_comparison import difference  # loads Numba
 
-        error, frame = self._error_of(number), frame_of(self._stream.layout)
+        error = self._stream.container.index.tiles[number].error
+        frame = frame_of(self._stream.layout)
         if how := difference(decoded, expected, error, frame, pipeline.workers):
             raise differs(f"{how}, in tile {number}")
 

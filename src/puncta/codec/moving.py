@@ -10,7 +10,7 @@ from puncta.cloud import AXES, Frame
 from puncta.codec import moved
 from puncta.codec.moved import Aspect, Part
 from puncta.codec.positions import position_columns, position_numbers
-from puncta.codec.records import joined, names_of, narrow, take, with_fields
+from puncta.codec.records import joined, most_in_tile, names_of, narrow, take, with_fields
 from puncta.errors import SettingsError
 from puncta.geometry import rounding
 from puncta.geometry.lossy import LARGEST_WHOLE, WIDEST, Bounds, Candidate, Points
@@ -35,6 +35,10 @@ MOST_LOOSE_POINTS = 300_000  # the point branch holds about 1.5 kB for each
 FULLEST_SURFACE = 0.2  # the share of its box that it fills
 ASPECTS = 1e-12, 1e12
 WORST_MISS = 2  # a learned coder's error, in target errors
+CLEAR_WIN = 1.5  # rounding's size, in a learned coder's
+LOST = 8  # a point this many target errors from every decoded one
+WORTH_RESCUE = 0.1  # the lost points' share of the squared error
+ROOM_SHARE = 0.97  # of a tile's spare room, what its coders may fill. The rest is for lost points
 
 
 class Aim(NamedTuple):
@@ -54,9 +58,9 @@ class Moved(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """One part, coded and measured. `records` have their positions alone."""
+    """Some points, coded and measured. `records` have their positions alone."""
 
-    part: Part
+    parts: list[Part]
     records: np.ndarray
     pairing: Pairing
 
@@ -120,14 +124,19 @@ def halves(positions: np.ndarray) -> list[np.ndarray]:
 def move(records: np.ndarray, aim: Aim, is_lossy: bool, models: Models, workers: Workers) -> Moved:
     """`is_lossy` says whether the continuous fields will be coded with loss too."""
     positions, usable = positions_of(records, aim.aspect)
-    mover, is_far = Mover(records.dtype, aim, models, workers), usable.copy()
+    room = max(most_in_tile(records.dtype) - len(records), 0)
+    growth = 1 + ROOM_SHARE * room / max(len(records), 1)
+    mover, is_far = Mover(records.dtype, aim, growth, models, workers), usable.copy()
     outcomes = []
     for rows in clusters(positions, np.flatnonzero(usable), WIDEST * aim.error):
         is_far[rows], is_all = False, len(rows) == len(records)
         outcomes += mover.best(positions if is_all else positions.take(rows, axis=1))
+    if sum(len(each.records) - len(each.pairing.there.first) for each in outcomes) > room:
+        plainly = aim._replace(codec=Coder.LOSSY_OCTREE.label)  # which never adds points
+        return move(records, plainly, is_lossy, models, workers)
     far, unplaced = (take(records, np.flatnonzero(rows)) for rows in (is_far, ~usable))
     strays = position_columns(joined([far, unplaced], records.dtype))
-    parts = [each.part for each in outcomes]
+    parts = [part for each in outcomes for part in each.parts]
     coder = max(parts, key=lambda part: len(part.payload)).coder if parts else Coder.LOSSY_OCTREE
     payload = moved.pack(parts, strays, aim.aspect)
     chunk = Chunk(coder, position_numbers(records.dtype), (), payload)
@@ -149,17 +158,20 @@ def move(records: np.ndarray, aim: Aim, is_lossy: bool, models: Models, workers:
 
 
 class Mover:
-    """Codes one part at a time."""
+    """Codes one part at a time, as at most `growth` times as many points."""
 
-    def __init__(self, dtype: np.dtype, aim: Aim, models: Models, workers: Workers) -> None:
+    def __init__(
+        self, dtype: np.dtype, aim: Aim, growth: float, models: Models, workers: Workers
+    ) -> None:
         self.dtype = with_fields(dtype, AXES)
-        self.aim, self.models, self.workers = aim, models, workers
+        self.aim, self.growth, self.models, self.workers = aim, growth, models, workers
 
     def points_of(self, positions: np.ndarray) -> Points:
         (distance, is_solid), kinds = self.aim.spacing, self.dtype.descr
         is_integer = self.aim.aspect == moved.EVEN and not any("f" in kind[1] for kind in kinds)
         bounds = Bounds.of(positions, stays_whole=is_integer or is_solid)
-        return Points(positions, bounds, distance, is_solid and bounds.step > 0)
+        most = int(self.growth * positions.shape[1])
+        return Points(positions, bounds, distance, is_solid and bounds.step > 0, most)
 
     def best(self, positions: np.ndarray) -> list[Outcome]:
         points, aim = self.points_of(positions), self.aim
@@ -169,12 +181,25 @@ class Mover:
             if coder is Coder.LOSSY_UNIFHID and is_too_many(points):
                 return [outcome for half in halves(positions) for outcome in self.best(half)]
             if coded := candidate.encode(points, aim.error, aim.effort, self.models, self.workers):
-                outcome = self.measured(coder, points, *coded)
-                if aim.codec != "auto" or self.beats_rounding(outcome, points):
+                outcome = self.rescued(points, self.measured(coder, points, *coded))
+                if aim.codec == Coder.LOSSY_SCAN.label or self.beats_rounding(outcome, points):
                     return [outcome]
-        if aim.codec not in ("auto", Coder.LOSSY_OCTREE.label):
+        if aim.codec == Coder.LOSSY_SCAN.label:
             raise SettingsError(f"the {aim.codec} coder does not suit these points")
-        return [self.measured(Coder.LOSSY_OCTREE, points, *self.rounded(points, aim.error))]
+        return [self.plain(points)]
+
+    def plain(self, points: Points) -> Outcome:
+        return self.measured(Coder.LOSSY_OCTREE, points, *self.rounded(points, self.aim.error))
+
+    def rescued(self, points: Points, outcome: Outcome) -> Outcome:
+        """A coder of surfaces drops lone points. Where that matters, they get a rounded part."""
+        squares = outcome.pairing.there.squares
+        is_lost = squares > (LOST * self.aim.error) ** 2
+        if squares[is_lost].sum() <= WORTH_RESCUE * squares.sum():
+            return outcome
+        lost = self.plain(self.points_of(points.positions.compress(is_lost, axis=1)))
+        records = joined([outcome.records, lost.records], self.dtype)
+        return self.paired(points, outcome.parts + lost.parts, records)
 
     def rounded(self, points: Points, error: float) -> tuple[bytes, np.ndarray]:
         return rounding.encode(points, error, self.aim.effort, self.models, self.workers)
@@ -184,18 +209,27 @@ class Mover:
     ) -> Outcome:
         records = np.empty(decoded.shape[1], self.dtype)
         moved.store(position_columns(records), decoded, points.bounds, self.aim.aspect)
+        return self.paired(points, [Part(coder, points.bounds, payload, len(records))], records)
+
+    def paired(self, points: Points, parts: list[Part], records: np.ndarray) -> Outcome:
         stored = positions_of(records, self.aim.aspect)[0]
-        part = Part(coder, points.bounds, payload, len(records))
-        return Outcome(part, records, Pairing.of(points.positions, stored, self.workers))
+        return Outcome(parts, records, Pairing.of(points.positions, stored, self.workers))
 
     def beats_rounding(self, outcome: Outcome, points: Points) -> bool:
         """At the error that the learned coder reached. A sample settles it for most clouds."""
-        error, size = outcome.pairing.error, len(outcome.part.payload)
+        first, *rest = outcome.parts
+        others = (part.pack(self.aim.aspect, has_more=True) for part in rest)
+        error, size = outcome.pairing.error, len(first.payload) + sum(map(len, others))
         if error > WORST_MISS * self.aim.error:
             return False
         error = max(error, self.aim.error / WORST_MISS)
         least = min(cells.least_bytes(self.models) for cells in rounding.choices(points, error))
-        return size < least or size < len(self.rounded(points, error)[0])
+        if size < least or CLEAR_WIN * size < (rival := len(self.rounded(points, error)[0])):
+            return True
+        if size >= rival or not points.bounds.step:
+            return size < rival
+        plain = self.plain(points)  # on a regular shape, another grid may be finer and smaller too
+        return size < len(plain.parts[0].payload) or outcome.pairing.error < plain.pairing.error
 
 
 def decode_moved(

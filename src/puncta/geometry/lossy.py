@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from puncta.nn.models import Models
+from puncta.stream.container import MAX_TILE_RECORDS
 from puncta.values.bits import spread_sample
 from puncta.values.scales import Grid
 from puncta.values.scaling import evenly_scaled
@@ -51,6 +52,8 @@ class Points(NamedTuple):
     spacing: float
     is_solid: bool
     """Whether they are the voxels of a surface without gaps."""
+    most: int = MAX_TILE_RECORDS
+    """The decoded points that the tile has room for. Never fewer than these."""
 
 
 class Candidate(NamedTuple):
