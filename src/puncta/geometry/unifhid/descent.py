@@ -18,7 +18,6 @@ from puncta.stream.range_coder import RangeCoder, code_choice, with_room
 from puncta.workers import Workers
 
 BACKBONE, HEAD = "unifhid", "unifhid-octree"
-DEAD_ZONE = 0.0
 
 
 class Descent:
@@ -55,8 +54,7 @@ class Descent:
             truth: Leaves | Children | None = leaves or (self.view and self.view.children())
             if truth:
                 exact = stage.conditional_encoder(truth, prior)[:, :LATENTS]
-                sizes = np.minimum(np.floor(np.abs(exact) + np.float32(0.5 - DEAD_ZONE)), LARGEST)
-                latents[:, :LATENTS] = np.nan_to_num(np.copysign(sizes, exact))
+                latents[:, :LATENTS] = np.nan_to_num(np.rint(exact)).clip(-LARGEST, LARGEST)
             odds = stage.latent_odds(prior)
             self.coder = code_latents(self.coder, odds, self.nodes.table, latents, new_trace())
             return latents

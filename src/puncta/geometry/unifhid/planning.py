@@ -17,14 +17,33 @@ FEWEST_NODES = 50
 
 Table = dict[float, float]
 
-CELL_AT_ERROR: Table = {0.3: 2, 0.55: 4, 0.68: 5, 1.04: 8, 2.25: 16, 5.3: 32, 25: 128}
-"""The side of the last exact cells, in voxels."""
-PRICE_AT_ERROR: dict[int, Table] = {1: {0.12: 0.008, 0.3: 0.5}, 2: {0.3: 0.015, 0.55: 0.5}}
-"""By height, for errors that a stretched grid would not give as well."""
+
+class Route(NamedTuple):
+    """One way to code a surface, up to the greatest error in its tables. Errors are in voxels."""
+
+    height: int
+    scales: Table
+    prices: Table | None = None
+
+
+FINEST = Route(1, {0.3: 1}, {0.12: 0.03, 0.19: 0.07, 0.23: 0.15, 0.25: 0.3, 0.29: 0.9})
+COARSEST = Route(MOST_HEIGHT, {1.03: 1.02, 1.62: 1.5, 2.65: 2.2, 4.25: 3.2, 5.6: 4.3, 11: 8})
+ROUTES = {
+    False: [
+        FINEST,
+        Route(1, {0.33: 1}),
+        Route(2, {0.47: 1, 0.51: 1.06}, {0.33: 0.025, 0.4: 0.1, 0.435: 0.27, 0.47: 0.55}),
+        Route(2, {0.54: 1, 0.61: 1.1}),
+        Route(3, {0.79: 1, 1.03: 1.3}, {0.61: 0.04, 0.67: 0.1, 0.72: 0.2, 0.79: 0.35}),
+    ],
+    True: [FINEST, Route(1, {0.32: 1, 0.55: 1.7}), Route(2, {0.55: 1, 1.03: 1.9})],
+}
+"""By whether the surface has gaps, on which features would be wasted."""
+
 POINT_CELL_AT_ERROR: Table = {0.3: 2.2, 0.6: 2.35, 1: 2.75, 1.8: 3.1}
 """In errors, for an error in spacings."""
-TRIAL_PRICES = {True: 0.3, False: 0.08}  # for surfaces, and for the point branch
-TRIAL_STRETCHES = 2
+TRIAL_PRICE, FEATURE_GAIN = 0.35, 1.28  # features at that price allow cells so much wider
+POINT_TRIAL_PRICE, POINT_FEATURE_GAIN = 0.08, 1.04
 
 
 class Surface(NamedTuple):
@@ -57,33 +76,40 @@ def surface_of(points: Points, error: float) -> Surface | None:
     return None
 
 
+def stretch_for(scale: float) -> int:
+    return min(round((scale - 1) * NOTCHES), MOST_STRETCH)
+
+
 def surface_plan(surface: Surface, error: float) -> Plan:
     """For an error in voxels. Gaps add to it whatever the model does."""
-    side, gaps = surface.voxels.side, max(WHOLE - surface.fertility, 0)
-    error *= error / math.hypot(error, gaps)
-    for height, prices in PRICE_AT_ERROR.items():
-        if error < max(prices) and (height == 1 or surface.fertility > LOOSE):
-            return Plan(side, height, notch_for(looked_up(prices, error)))
-    cell = looked_up(CELL_AT_ERROR, error)
+    error *= error / math.hypot(error, max(WHOLE - surface.fertility, 0))
+    has_gaps = surface.fertility < LOOSE
+    route = next((route for route in ROUTES[has_gaps] if error < max(route.scales)), COARSEST)
     # A handful of nodes says nothing of a shape, and a few more cost next to nothing.
-    widest = math.sqrt(len(surface.voxels.codes) / FEWEST_NODES)
-    cell = max((cell**-4 + widest**-4) ** -0.25, min(cell, 4))
-    height = min(int(math.log2(cell) + 1e-3), MOST_HEIGHT)
-    return Plan(side, height, 0, min(round((cell / 2**height - 1) * NOTCHES), MOST_STRETCH))
+    widest = math.sqrt(len(surface.voxels.codes) / FEWEST_NODES) / 2**route.height
+    scale = max((looked_up(route.scales, error) ** -6 + widest**-6) ** (-1 / 6), 1)
+    notch = notch_for(looked_up(route.prices, error)) if route.prices else 0
+    return Plan(surface.voxels.side, route.height, notch, stretch_for(scale), has_gaps)
+
+
+def rivals_of(plan: Plan) -> list[Plan]:
+    """Plans for about the same error: with features on a coarser grid, and on grids laid otherwise."""
+    if not plan.height:
+        side = float(np.float32(plan.side * POINT_FEATURE_GAIN))
+        return [plan._replace(side=side, notch=notch_for(POINT_TRIAL_PRICE))]
+    if not 0 < plan.stretch < MOST_STRETCH - 1:
+        return []
+    rivals = [plan._replace(stretch=plan.stretch + more) for more in (-1, 1)]
+    stretch = stretch_for(plan.scale * FEATURE_GAIN)
+    return rivals + [plan._replace(notch=notch_for(TRIAL_PRICE), stretch=stretch)] * (not plan.notch)
 
 
 def plans_for(points: Points, error: float, effort: str) -> tuple[list[Plan], Cells | None]:
-    """Best effort also tries features and other grids. A surface comes as its voxels."""
+    """Best effort has several. A surface also comes as its voxels."""
     step = points.bounds.step
     if surface := surface_of(points, error):
         plan = surface_plan(surface, error / surface.voxels.side / (step or 1))
-        plan = plan._replace(has_gaps=surface.fertility < LOOSE)
     else:
         cell = error * looked_up(POINT_CELL_AT_ERROR, error / points.spacing)
         plan = Plan(float(np.float32(max(cell / step, 1) if step else cell)), 0, 0)
-    plans = [plan]
-    if effort == "best" and not plan.notch:
-        plans.append(plan._replace(notch=notch_for(TRIAL_PRICES[bool(surface)])))
-        if 0 < plan.stretch <= MOST_STRETCH - TRIAL_STRETCHES:  # each lays the grid differently
-            plans += [plan._replace(stretch=plan.stretch + 1 + n) for n in range(TRIAL_STRETCHES)]
-    return plans, surface.voxels if surface else None
+    return [plan, *rivals_of(plan) * (effort == "best")], surface.voxels if surface else None
