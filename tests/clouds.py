@@ -59,10 +59,10 @@ def oriented(count=4000):
     return Cloud((3 * normals).astype("f4"), nx=nx, ny=ny, nz=nz, time=time, label=label)
 
 
-def sweep(by_ring):
+def sweep(by_ring, lasers=16, columns=200):
     """A small one from a moving sensor, with a few records that hold no return."""
     rng = np.random.default_rng(2)
-    sensor = random_sensor(rng, 16, columns=200, by_ring=by_ring, compensated=by_ring)
+    sensor = random_sensor(rng, lasers, columns=columns, by_ring=by_ring, compensated=by_ring)
     records = simulated_sweep(rng, sensor, extras=("ring", "time"))
     records["x"][::300] = np.nan
     return Cloud.from_records(records)

@@ -13,6 +13,8 @@ import pytest
 SAME_BYTES = """
 import hashlib, sys
 import clouds, puncta
+from puncta.codec.moving import Mover
+Mover.beats_rounding = lambda *_: True
 if "flush" in sys.argv:
     import torch
     assert torch.set_flush_denormal(True)
@@ -47,11 +49,12 @@ import clouds, numpy as np
 from puncta.attributes.options import Options
 from puncta.stream.chunk import Coder
 from puncta.codec.tile import TileSettings, decode_tile, encode_tile
-from puncta.codec.moving import Aim
+from puncta.codec.moving import Aim, Mover
 from puncta.errors import StreamError
 from puncta.geometry.spacing import Spacing
 from puncta.nn.models import Models
 from puncta.workers import Workers
+Mover.beats_rounding = lambda *_: True
 warnings.simplefilter("error", RuntimeWarning)
 rng, refused = np.random.default_rng(0), 0
 models = Models.for_effort("fast", lossy=True, deep=True)

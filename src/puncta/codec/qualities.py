@@ -20,7 +20,7 @@ ERROR_AT_QUALITY = {
         100: 0.13,
         FINEST: 0.01,
     },
-    False: {0: 10.0, 10: 6.0, 90: 0.07, 100: 0.03, FINEST: 0.001},
+    False: {0: 12.0, 10: 7.5, 90: 0.085, 100: 0.035, FINEST: 0.001},
 }
 """In spacings, for solid clouds and others. Voxels are close to exact at a tenth of their side.
 

@@ -17,6 +17,7 @@ from puncta.workers import Workers
 NEAREST, FARTHEST = 2e-3, 300.0  # as shares of the usual range
 SCRAMBLED_SHARE = 0.02  # of the steps along rings, going backwards
 CLEAR_SHARE = 0.15  # of the gap between a ring's points
+WIDEST_COLUMN = 0.1  # radians: with fewer columns than that gives, any cloud would seem to fit
 
 
 class Analysis(NamedTuple):
@@ -82,7 +83,8 @@ class Analysis(NamedTuple):
         """Whether the sensor explains the points so closely that no other coder need be tried."""
         calibration, grid = self.calibration, max(axis.step for axis, _, _ in self.axes)
         gap = calibration.column_step * typical(calibration.ranges)
-        return max(grid, 4 * typical(calibration.misses)) < CLEAR_SHARE * gap
+        is_close = max(grid, 4 * typical(calibration.misses)) < CLEAR_SHARE * gap
+        return is_close and calibration.column_step < WIDEST_COLUMN
 
 
 def are_returns(positions: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from puncta.workers import Workers
 
 SAMPLE = 40_000
 SHARES = np.arange(100, 130, 2) / 100  # points decoded for each true one. Fewer would leave holes
+NEEDED = -0.3  # the score of a ridge that is only just believable
 SCATTER = 0x9E3779B1
 
 
@@ -57,6 +58,11 @@ def balanced_count(candidates: Candidates, truth: np.ndarray, levels: int, worke
         return Pairing.of(original, decoded, workers) if original.size and decoded.size else None
 
     return max(round(SHARES[meeting_point(len(SHARES), pairing, farthest)] * total), 1)
+
+
+def whole_count(candidates: Candidates, total: int) -> int:
+    """The fewest points that leave a surface without holes. A thin one needs more than it had."""
+    return min(int(np.count_nonzero(candidates.scores > NEEDED)), round(SHARES[-1] * total))
 
 
 def balanced_reach(

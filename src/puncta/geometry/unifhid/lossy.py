@@ -8,7 +8,7 @@ from puncta.geometry.lossy import Bounds, Points
 from puncta.geometry.matching import Pairing
 from puncta.geometry.octree import masks_of
 from puncta.geometry.rounding import Cells, centres, places_of
-from puncta.geometry.unifhid.balance import balanced_count, balanced_reach
+from puncta.geometry.unifhid.balance import balanced_count, balanced_reach, whole_count
 from puncta.geometry.unifhid.descent import Descent
 from puncta.geometry.unifhid.offsets import points_from
 from puncta.geometry.unifhid.plan import Plan
@@ -27,7 +27,7 @@ from puncta.stream.wire import Cursor, damaged
 from puncta.values.morton import distinct, morton_codes
 from puncta.workers import Workers
 
-SURPLUS = 1.15  # children kept above the last level, for each true one: later levels prune
+SURPLUS = 1.1  # children kept above the last level, for each true one: later levels prune
 GROWTH, BITS_A_NAT = 1.6, 3.6  # sizes grow by that power as errors fall, or by so much a point
 FERTILITY_STEPS = 16
 REACHES = 32, 2.0  # how many the point branch may choose from, and the longest
@@ -74,7 +74,7 @@ class Coding:
             descent.descend(masks)
         return descent
 
-    def guessed_levels(self, descent: Descent, truth: Cells | None) -> np.ndarray:
+    def guessed_levels(self, descent: Descent, truth: Cells | None, most: int = 0) -> np.ndarray:
         plan, top = self.plan, self.plan.top(self.bounds)
         for below in range(plan.height):
             style, nodes = plan.style_at(below), descent.nodes
@@ -89,7 +89,9 @@ class Coding:
         count = self.count
         if truth:
             count = balanced_count(candidates, truth.cells, max(plan.height + 1, 3), self.workers)
-            count = min(count, len(candidates.scores), MAX_TILE_RECORDS)
+            if plan.height > 1 and not plan.has_gaps:
+                count = max(count, whole_count(candidates, len(truth.codes)))
+            count = min(count, len(candidates.scores), most)
         if count > len(candidates.scores):
             raise damaged("lossy positions have the wrong number of points")
         return centres(candidates.voxels(candidates.likeliest(count)), plan.side, self.bounds)
@@ -135,7 +137,7 @@ def encode_as(
     coding = Coding(plan, bounds, MAX_TILE_RECORDS, tree, workers)
     descent = coding.exact_levels(new_encoder(), models)
     if voxels:
-        decoded = coding.guessed_levels(descent, voxels)
+        decoded = coding.guessed_levels(descent, voxels, points.most)
     else:
         decoded = coding.placed_points(descent, leaves)
     if coding.widest > most_nodes(decoded.shape[1]):

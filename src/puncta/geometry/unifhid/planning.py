@@ -11,7 +11,7 @@ from puncta.geometry.unifhid.plan import MOST_HEIGHT, MOST_STRETCH, NOTCHES, Pla
 from puncta.values.morton import MORTON_BITS
 
 # A node's mean number of children says what the voxels form.
-GAPPY, LOOSE, WHOLE, THICK = 2.0, 3.0, 3.6, 5.0
+GAPPY, THIN, LOOSE, WHOLE, THICK = 2.0, 2.7, 3.0, 3.6, 5.0
 FINEST_ERROR, COARSEST_ERROR = 1.2, 10.0  # in voxels that are not the cloud's own
 FEWEST_NODES = 50
 
@@ -32,7 +32,7 @@ ROUTES = {
     False: [
         FINEST,
         Route(1, {0.33: 1}),
-        Route(2, {0.47: 1, 0.51: 1.06}, {0.33: 0.025, 0.4: 0.1, 0.435: 0.27, 0.47: 0.55}),
+        Route(2, {0.5: 1}, {0.33: 0.025, 0.4: 0.1, 0.435: 0.27, 0.47: 0.55}),
         Route(2, {0.54: 1, 0.61: 1.1}),
         Route(3, {0.79: 1, 1.03: 1.3}, {0.61: 0.04, 0.67: 0.1, 0.72: 0.2, 0.79: 0.35}),
     ],
@@ -83,7 +83,7 @@ def stretch_for(scale: float) -> int:
 def surface_plan(surface: Surface, error: float) -> Plan:
     """For an error in voxels. Gaps add to it whatever the model does."""
     error *= error / math.hypot(error, max(WHOLE - surface.fertility, 0))
-    has_gaps = surface.fertility < LOOSE
+    has_gaps = surface.fertility < THIN
     route = next((route for route in ROUTES[has_gaps] if error < max(route.scales)), COARSEST)
     # A handful of nodes says nothing of a shape, and a few more cost next to nothing.
     widest = math.sqrt(len(surface.voxels.codes) / FEWEST_NODES) / 2**route.height
@@ -93,7 +93,7 @@ def surface_plan(surface: Surface, error: float) -> Plan:
 
 
 def rivals_of(plan: Plan) -> list[Plan]:
-    """Plans for about the same error: with features on a coarser grid, and on grids laid otherwise."""
+    """Plans for about the same error: features on a coarser grid, and grids laid otherwise."""
     if not plan.height:
         side = float(np.float32(plan.side * POINT_FEATURE_GAIN))
         return [plan._replace(side=side, notch=notch_for(POINT_TRIAL_PRICE))]
@@ -101,7 +101,9 @@ def rivals_of(plan: Plan) -> list[Plan]:
         return []
     rivals = [plan._replace(stretch=plan.stretch + more) for more in (-1, 1)]
     stretch = stretch_for(plan.scale * FEATURE_GAIN)
-    return rivals + [plan._replace(notch=notch_for(TRIAL_PRICE), stretch=stretch)] * (not plan.notch)
+    return rivals + [plan._replace(notch=notch_for(TRIAL_PRICE), stretch=stretch)] * (
+        not plan.notch
+    )
 
 
 def plans_for(points: Points, error: float, effort: str) -> tuple[list[Plan], Cells | None]:
