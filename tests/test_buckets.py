@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from clouds import ball, shuffled
+from clouds import ball, pebble, shuffled
 
 import puncta
 from puncta import Cloud
@@ -42,6 +42,20 @@ def test_tile_borders_leave_no_cracks(tile_records):
     whole = gaps()
     tile_records(3000)
     assert gaps() <= 1.1 * whole
+
+
+@pytest.mark.parametrize(("quality", "unit"), [(25, 1), (45, 0.01), (60, 1)])
+def test_a_guessed_surface_is_as_dense_at_a_border_as_elsewhere(tile_records, quality, unit):
+    voxels = pebble(48).positions
+    tile_records(len(voxels) * 3 // 4)
+    data = puncta.encode(Cloud(voxels * unit), geometry_quality=quality, verify=True)
+    decoded = np.rint(puncta.decode(data).positions / unit)
+    first, second = np.array(boxes_of(data)) / unit
+    axis = (second[0] - first[0]).argmax()
+    planes = round(second[0, axis]) + np.arange(-4, 4)
+    ours, theirs = ((each[:, axis, None] == planes).sum(axis=0) for each in (decoded, voxels))
+    assert puncta.info(data).geometry_codec == "unifhid"
+    assert (ours > 0.75 * theirs).all()
 
 
 def test_points_that_no_plane_parts_still_fit_in_tiles(tile_records):

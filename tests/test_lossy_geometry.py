@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 import puncta
 from puncta import Cloud
 from puncta.cloud import Layout
-from puncta.codec import moving, standstill, tile
+from puncta.codec import mover, moving, standstill, tile
 from puncta.codec.decoder import open_stream
 from puncta.codec.qualities import error_at
 from puncta.codec.tile import decode_tile
@@ -121,7 +121,7 @@ def test_a_full_tile_does_not_outgrow_what_a_decoder_takes(monkeypatch):
         payload, decoded = learned.encode(points, *rest)
         return payload, np.resize(decoded.T, (points.most + 1, 3)).T
 
-    monkeypatch.setattr(moving, "LEARNED", {Coder.LOSSY_UNIFHID: learned._replace(encode=encode)})
+    monkeypatch.setitem(mover.LEARNED, Coder.LOSSY_UNIFHID, learned._replace(encode=encode))
     assert len(puncta.decode(puncta.encode(cloud, geometry_quality=40))) <= len(cloud)
 
 
@@ -233,7 +233,7 @@ def stand_in(padding, coarseness):
     ],
 )
 def test_a_learned_coder_must_beat_rounding(monkeypatch, candidate, codec, used):
-    monkeypatch.setattr(moving, "LEARNED", {Coder.LOSSY_UNIFHID: candidate})
+    monkeypatch.setitem(mover.LEARNED, Coder.LOSSY_UNIFHID, candidate)
     data = puncta.encode(ball(), geometry_quality=40, geometry_codec=codec, verify=True)
     assert puncta.info(data).geometry_codec == used
 
@@ -246,6 +246,20 @@ def test_a_rate_is_met_in_bits_for_each_point_of_the_source(bpp, more):
     cloud = bumpy()
     data = puncta.encode(cloud, bpp=bpp, **ROUNDED, **more)
     assert 0.97 * bpp <= 8 * len(data) / len(cloud) <= bpp
+
+
+def test_a_rate_thins_a_surface_whose_exact_fields_would_not_fit():
+    cloud = ball(24)
+    data = puncta.encode(cloud, bpp=2, attribute_quality="exact", effort="fast")
+    assert 1.7 < 8 * len(data) / len(cloud) <= 2
+
+
+def test_exact_colour_does_not_make_a_low_geometry_quality_exact():
+    positions = pebble(30).positions
+    cloud = Cloud(positions, intensity=GRAIN.integers(0, 60, len(positions), "u1"))
+    data = puncta.encode(cloud, geometry_quality=20)
+    assert len(data) < len(puncta.encode(cloud, reorder=True))
+    assert puncta.info(data).position_error > 0
 
 
 def test_a_rate_that_nothing_meets_is_refused():
@@ -349,10 +363,11 @@ def test_loose_points_are_halved_for_the_learned_coder_and_each_part_has_its_own
         seen.append(points.positions.shape[1])
         return learned.encode(points, *rest) if len(seen) == 2 else None
 
-    monkeypatch.setattr(moving, "LEARNED", {Coder.LOSSY_UNIFHID: learned._replace(encode=encode)})
-    monkeypatch.setattr(moving, "MOST_LOOSE_POINTS", 1500)
+    monkeypatch.setitem(mover.LEARNED, Coder.LOSSY_UNIFHID, learned._replace(encode=encode))
+    monkeypatch.setattr(mover, "MOST_LOOSE_POINTS", 1500)
     puncta.encode(Cloud(oriented().positions), geometry_quality=40, verify=True)
-    assert seen == [1000] * 4
+    assert len(seen) == 4
+    assert all(1000 <= count < 1500 for count in seen)  # with their margins
 
 
 @given(st.lists(st.floats(allow_nan=False) | st.integers(-(2**33), 2**33).map(float), min_size=1))

@@ -66,6 +66,10 @@ def plan(sample: np.ndarray, room: float, numbers: Iterator[int]) -> Cut | int:
     return Cut(axis, plane, *(plan(sample[:, side], room, numbers) for side in (is_low, ~is_low)))
 
 
+def planes_of(cut: Cut | int) -> list[tuple[int, float]]:
+    return [] if isinstance(cut, int) else [cut[:2], *planes_of(cut.low), *planes_of(cut.high)]
+
+
 def dealt(cut: Cut | int, places: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
     """The rows of each bucket in turn."""
     if isinstance(cut, int):
@@ -89,6 +93,7 @@ class Buckets(Sequence[np.ndarray]):
             rows = rng.choice(len(run), math.ceil(share * len(run)), replace=False)
             sample.append(places_of(take(run, rows)))
         cuts = plan(np.concatenate(sample, axis=1), share * most, iter(range(reader.count)))
+        self.planes = planes_of(cuts)
 
         # Each run is put in order of bucket where it lies, so a bucket is a piece of every run.
         counts, sources = [], []
@@ -135,6 +140,8 @@ class Tiling(NamedTuple):
     runs: Iterable[np.ndarray]
     source_rows: np.ndarray | None = None
     """Where each record was, if that was asked for and they have left their runs."""
+    planes: Sequence[tuple[int, float]] = ()
+    """Between the tiles, each as an axis and a place along it."""
 
 
 @contextmanager
@@ -148,4 +155,4 @@ def tiled(reader: Reader | CloudSource, is_free: bool, keeps_rows: bool) -> Iter
     else:
         with tempfile.TemporaryFile() as file:
             buckets = Buckets(reader, file, keeps_rows)
-            yield Tiling(buckets, buckets.source_rows if keeps_rows else None)
+            yield Tiling(buckets, buckets.source_rows if keeps_rows else None, buckets.planes)

@@ -1,9 +1,8 @@
 """Turns a source into a stream."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 import numpy as np
 
@@ -97,17 +96,17 @@ def _write_tiles(
 
     done = 0
     pipeline.progress(done, header.count)
-    with tiled(reader, loss.reordered, renumbers) as (runs, source_rows):
+    with tiled(reader, loss.reordered, renumbers) as tiling:
         if loss.moved:
-            coder.survey(cast(Sequence[np.ndarray], runs), frame_of(header.layout))
-        for coded in coder.code(runs, header.dtype, header.layout):
+            coder.survey(tiling, frame_of(header.layout))
+        for coded in coder.code(tiling.runs, header.dtype, header.layout):
             if renumbers and coded.source_rows is not None:
                 rows = new_index[done : done + coded.source_count]
                 rows[coded.source_rows] = rows.copy()
             writer.add_tile(coded.tile, coded.box, coded.error)
             pipeline.progress(done := done + coded.source_count, header.count)
-    if source_rows is not None:
-        new_index[source_rows] = new_index.copy()
+    if tiling.source_rows is not None:
+        new_index[tiling.source_rows] = new_index.copy()
 
     tail = reader.tail()
     if header.layout != reader.layout:
@@ -143,7 +142,9 @@ def _write_at_rate(
         rate.check(rate.spend_on_attributes(), " at this geometry quality")
     else:
         with tiled(first, is_free=True, keeps_rows=False) as tiling:
-            coder.survey(cast(Sequence[np.ndarray], tiling.runs), frame_of(first.layout))
-        rate.check(
-            rate.spend_on_both() if coder.loss.approximated else rate.spend_on_geometry(), ""
-        )
+            coder.survey(tiling, frame_of(first.layout))
+        spend = rate.spend_on_both if coder.loss.approximated else rate.spend_on_geometry
+        if (size := spend()) > rate.budget and settings.geometry_codec == "auto":
+            coder.keep_to_rounding()  # a guessed surface keeps every point's exact fields
+            size = spend()
+        rate.check(size, "")

@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puncta.geometry.lossy import Bounds, Candidate
+from puncta.codec.positions import position_columns
+from puncta.geometry.lossy import LARGEST_WHOLE, Bounds, Candidate
+from puncta.geometry.margins import cropped
 from puncta.nn.models import Models
 from puncta.stream.chunk import Coder
+from puncta.stream.container import MAX_TILE_RECORDS
 from puncta.stream.wire import Cursor, damaged, reals, varint
 from puncta.values.bits import pack_array, read_array
 from puncta.workers import Workers
@@ -34,6 +37,17 @@ class Has(IntFlag):
     GRID = 4
     STEP = 8
     ASPECT = 16
+    MARGINS = 32
+
+
+class Margins(NamedTuple):
+    """The wider box that the coder was given, and how many points it decodes there."""
+
+    bounds: Bounds
+    size: int
+
+    def pack(self) -> bytes:
+        return pack_box(self.bounds) + varint(self.size)
 
 
 class Part(NamedTuple):
@@ -42,23 +56,44 @@ class Part(NamedTuple):
     payload: bytes
     size: int
     """How many points it decodes to."""
+    margins: Margins | None = None
 
     def pack(self, aspect: Aspect, has_more: bool) -> bytes:
         bounds = self.bounds
         options = {
             Has.STEP: reals([bounds.step]) * (bounds.step not in (0, 1)),
             Has.ASPECT: reals(aspect) * (aspect != EVEN),
+            Has.MARGINS: self.margins.pack() if self.margins else b"",
             Has.MORE: (varint(self.size) + varint(len(self.payload))) * has_more,
         }
         has = Has.WHOLE * bounds.is_whole + Has.GRID * (bounds.step > 0)
         has += sum(flag for flag, option in options.items() if option)
         head = varint(has << CODER_BITS | CODERS.index(self.coder))
-        return head + reals([*bounds.low, *bounds.high]) + b"".join(options.values()) + self.payload
+        return head + pack_box(bounds) + b"".join(options.values()) + self.payload
+
+
+def pack_box(bounds: Bounds) -> bytes:
+    return reals([*bounds.low, *bounds.high])
 
 
 def pack(parts: Sequence[Part], strays: Sequence[np.ndarray], aspect: Aspect) -> bytes:
     end = varint(STRAYS) + b"".join(map(pack_array, strays)) if len(strays[0]) else b""
     return b"".join(part.pack(aspect, bool(end) or part is not parts[-1]) for part in parts) + end
+
+
+@np.errstate(all="ignore")
+def positions_of(records: np.ndarray, aspect: Aspect) -> tuple[np.ndarray, np.ndarray]:
+    """3 x n, and which of them can be coded with loss."""
+    columns = position_columns(records)
+    positions, usable = np.array(columns, np.float64), np.ones(len(records), np.bool_)
+    for axis, column, factor in zip(positions, columns, aspect, strict=True):
+        limit = FARTHEST if column.dtype.kind == "f" else LARGEST_WHOLE
+        limit = min(limit, FARTHEST / factor)
+        if not -limit < axis.min(initial=0) <= axis.max(initial=0) < limit:
+            usable &= np.abs(axis) < limit
+        if factor != 1:
+            axis *= factor
+    return positions, usable
 
 
 @np.errstate(all="ignore")
@@ -86,7 +121,7 @@ def unpack(
     cursor = Cursor.over(payload, "a chunk of lossy positions")
     miscounted = damaged("lossy positions have the wrong number of points")
     while left := len(columns[0]):
-        has, coder = divmod(cursor.varint(most=0x7F), 1 << CODER_BITS)
+        has, coder = divmod(cursor.varint(most=0xFF), 1 << CODER_BITS)
         if coder == STRAYS:
             for column in columns:
                 if len(strays := read_array(cursor, column.dtype, left)) != left:
@@ -94,11 +129,14 @@ def unpack(
                 column[:] = strays
             break
         bounds, aspect = read_bounds(cursor, has), read_aspect(cursor, has)
+        margins = read_margins(cursor, bounds) if has & Has.MARGINS else None
         count = cursor.varint(left) if has & Has.MORE else left
         own = cursor.blob() if has & Has.MORE else cursor.take(cursor.remaining)
-        if not count:
+        outer, coded = margins or (bounds, count)
+        if not (count and coded):
             raise miscounted
-        decoded = candidates[CODERS[coder]].decode(own, bounds, count, models, workers)
+        decoded = candidates[CODERS[coder]].decode(own, outer, coded, models, workers)
+        decoded = cropped(decoded, outer, bounds) if margins else decoded
         if decoded.shape != (3, count):
             raise miscounted
         store([column[:count] for column in columns], decoded, bounds, aspect)
@@ -106,12 +144,23 @@ def unpack(
     cursor.finish()
 
 
-def read_bounds(cursor: Cursor, has: int) -> Bounds:
+def read_box(cursor: Cursor) -> tuple[np.ndarray, np.ndarray]:
     low, high = np.reshape(cursor.reals(6), (2, 3))
-    (step,) = cursor.reals(1) if has & Has.STEP else (float(bool(has & Has.GRID)),)
-    is_box = ((low >= -FARTHEST) & (low <= high) & (high <= FARTHEST)).all()
-    if not (is_box and (is_whole := bool(has & Has.WHOLE)) <= step <= 2 * FARTHEST):
+    if not ((low >= -FARTHEST) & (low <= high) & (high <= FARTHEST)).all():
         raise damaged("lossy positions have an impossible box")
+    return low, high
+
+
+def read_margins(cursor: Cursor, bounds: Bounds) -> Margins:
+    low, high = read_box(cursor)
+    return Margins(bounds._replace(low=low, high=high), cursor.varint(MAX_TILE_RECORDS))
+
+
+def read_bounds(cursor: Cursor, has: int) -> Bounds:
+    low, high = read_box(cursor)
+    (step,) = cursor.reals(1) if has & Has.STEP else (float(bool(has & Has.GRID)),)
+    if not (is_whole := bool(has & Has.WHOLE)) <= step <= 2 * FARTHEST:
+        raise damaged("lossy positions have an impossible grid")
     return Bounds(low, high, step, is_whole)
 
 

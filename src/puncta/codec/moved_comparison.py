@@ -3,7 +3,8 @@
 import numpy as np
 
 from puncta.cloud import Frame
-from puncta.codec.moving import aspect_of, positions_of
+from puncta.codec.moved import positions_of
+from puncta.codec.moving import aspect_of
 from puncta.codec.positions import position_columns
 from puncta.codec.records import copy_of, opaque, take
 from puncta.geometry.matching import MOST_TIES, Pairing

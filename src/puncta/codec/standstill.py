@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from puncta.codec.moving import Aim
+from puncta.codec.mover import Aim
 from puncta.codec.tile import TileEncoder, TileSettings
 from puncta.nn.models import Models
 from puncta.workers import Workers

@@ -13,7 +13,8 @@ from puncta.attributes.options import Options
 from puncta.cloud import field_of
 from puncta.codec import fallback
 from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
-from puncta.codec.moving import Aim, decode_moved, move
+from puncta.codec.mover import Aim
+from puncta.codec.moving import decode_moved, move
 from puncta.codec.positions import (
     WALKS,
     Positions,

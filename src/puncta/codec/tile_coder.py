@@ -1,14 +1,16 @@
 """Codes a source's runs as tiles, once or, for rate control, several times over."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from statistics import median_low
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from puncta.cloud import Frame, Layout
 from puncta.codec import fallback, qualities
+from puncta.codec.buckets import Tiling
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline
 from puncta.codec.records import box_of, names_of, opaque
@@ -21,7 +23,7 @@ from puncta.workers import Workers
 
 if TYPE_CHECKING:
     from puncta.attributes.lossy import Summary
-    from puncta.codec.moving import Aim
+    from puncta.codec.mover import Aim
     from puncta.codec.tile import TileEncoder
     from puncta.geometry.spacing import Spacing
 
@@ -70,13 +72,14 @@ class TileCoder:
         self._held: dict[int, TileEncoder] = {}
         self._summaries: dict[int, list[Summary]] = {}
 
-    def survey(self, runs: Sequence[np.ndarray], frame: Frame) -> None:
+    def survey(self, tiling: Tiling, frame: Frame) -> None:
         """Lossy geometry needs this first, to find one spacing for the whole cloud."""
         from puncta.codec.moving import aspect_of, spacing_of  # loads Numba: 0.4 s
         from puncta.geometry.spacing import Spacing
 
-        if self._spacing is None and runs:
+        if self._spacing is None and (runs := cast(Sequence[np.ndarray], tiling.runs)):
             self._aspect = aspect_of(frame)
+            self._cuts = tuple((axis, at * self._aspect[axis]) for axis, at in tiling.planes)
             shares = (np.arange(SURVEYED_TILES) + 0.5) / SURVEYED_TILES
             numbers = dict.fromkeys([*(shares * len(runs)).astype(int).tolist(), *range(len(runs))])
             spacings = filter(None, (spacing_of(runs[number], self._aspect) for number in numbers))
@@ -88,8 +91,12 @@ class TileCoder:
             self._held.clear()
         self.quality = attributes
 
+    def keep_to_rounding(self) -> None:
+        self.settings = replace(self.settings, geometry_codec="octree")
+        self._held.clear()
+
     def _aim(self) -> "Aim | None":
-        from puncta.codec.moving import Aim
+        from puncta.codec.mover import Aim
 
         if self._spacing is None or self.geometry_quality is None:
             return None
@@ -97,9 +104,8 @@ class TileCoder:
             return None
         distance, is_solid = self._spacing
         error = distance * qualities.error_at(self.geometry_quality, is_solid)
-        return Aim(
-            error, self._spacing, self._aspect, self.settings.geometry_codec, self.settings.effort
-        )
+        codec, effort = self.settings.geometry_codec, self.settings.effort
+        return Aim(error, self._spacing, self._aspect, codec, effort, self._cuts)
 
     def code(
         self, runs: Iterable[np.ndarray], dtype: np.dtype, layout: Layout | None

@@ -7,7 +7,7 @@ import numpy as np
 
 from puncta import formats
 from puncta.cloud import AXES
-from puncta.codec.moving import Aim
+from puncta.codec.mover import Aim
 from puncta.codec.precision import round_positions
 from puncta.codec.records import narrow, with_fields
 from puncta.codec.tile import TileSettings
