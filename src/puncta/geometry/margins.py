@@ -14,7 +14,7 @@ from puncta.stream.container import MAX_TILE_RECORDS
 ERRORS, SPACINGS = 4, 1  # a margin's width is the sum of these
 NARROWING = 0.7  # of margins that make more points than a coder takes
 NEAR = 1.5  # in spacings: a side of the box that lies at a cut
-SURVIVING = 1 / 3  # the least share of a margin's points that is expected to be decoded there
+SURVIVING = 2 / 3  # about the share of a margin's points that is not worn away
 
 Plane = tuple[int, float]
 """An axis, and a place along it."""
