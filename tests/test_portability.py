@@ -13,7 +13,7 @@ import pytest
 SAME_BYTES = """
 import hashlib, sys
 import clouds, puncta
-from puncta.codec.moving import Mover
+from puncta.codec.mover import Mover
 Mover.beats_rounding = lambda *_: True
 if "flush" in sys.argv:
     import torch
@@ -49,7 +49,7 @@ import clouds, numpy as np
 from puncta.attributes.options import Options
 from puncta.stream.chunk import Coder
 from puncta.codec.tile import TileSettings, decode_tile, encode_tile
-from puncta.codec.moving import Aim, Mover
+from puncta.codec.mover import Aim, Mover
 from puncta.errors import StreamError
 from puncta.geometry.spacing import Spacing
 from puncta.nn.models import Models

@@ -8,7 +8,7 @@ from scipy.ndimage import binary_erosion
 from scipy.spatial import KDTree
 
 import puncta
-from puncta.codec.moving import Mover
+from puncta.codec.mover import Mover
 from puncta.geometry.lossy import Bounds, Points
 from puncta.geometry.octree import masks_of
 from puncta.geometry.rounding import Cells

@@ -154,6 +154,11 @@ def parse_own_settings(own: OwnSettings) -> tuple[str, ...]:
     return (own,) if isinstance(own, str) else tuple(own)
 
 
+def is_deep(geometry_codec: str, effort: str) -> bool:
+    """Whether exact octrees go through UniFHiD."""
+    return geometry_codec == "unifhid" or (geometry_codec, effort) == ("auto", "best")
+
+
 def is_step(step: float) -> bool:
     return LEAST_STEP <= step <= GREATEST_STEP
 

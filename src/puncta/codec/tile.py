@@ -23,6 +23,7 @@ from puncta.codec.positions import (
     position_numbers,
 )
 from puncta.codec.records import copy_of, names_of, take
+from puncta.codec.settings import is_deep
 from puncta.codec.survey_chunks import Survey, decode_survey, may_be_survey, may_be_sweep
 from puncta.codec.sweeps import decode_sweep, start_readings
 from puncta.geometry import voxels
@@ -67,8 +68,7 @@ class CodedTile:
 def exact_positions(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> Positions:
-    codec = settings.geometry_codec
-    deep = codec == "unifhid" or (codec == "auto" and settings.effort == "best")
+    deep = is_deep(codec := settings.geometry_codec, settings.effort)
     return encode_positions(records, settings.reorder, settings.steps, models, workers, codec, deep)
 
 

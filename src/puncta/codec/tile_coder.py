@@ -14,7 +14,7 @@ from puncta.codec.buckets import Tiling
 from puncta.codec.loss import Loss
 from puncta.codec.pipeline import Pipeline
 from puncta.codec.records import box_of, names_of, opaque
-from puncta.codec.settings import Settings, number_of
+from puncta.codec.settings import Settings, is_deep, number_of
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder, bytes_in
 from puncta.stream.container import Tile, hash_records
@@ -63,7 +63,7 @@ class TileCoder:
         self._options = settings.attribute_options() if loss.approximated else None
         is_learned = self._options is not None and self._options.coder is Coder.RAHT
         codec, effort = settings.geometry_codec, settings.effort
-        deep = codec == "unifhid" or (codec == "auto" and (loss.moved or effort == "best"))
+        deep = is_deep(codec, effort) or (codec == "auto" and loss.moved)
         self.models = Models.for_effort(effort, settings.model, lossy=is_learned, deep=deep)
         self.may_be_exact = settings.geometry_codec == "auto" and (
             self._options.may_be_exact if self._options else loss.moved

@@ -8,12 +8,11 @@ from puncta.geometry.hints import HINT_INPUTS
 from puncta.geometry.octree import INPUTS, TERMS, WEIGHTS
 from puncta.geometry.unifhid.descent import HEAD, Descent
 from puncta.nn.lanes import LANES
-from puncta.nn.models import Model, Models, Weights
+from puncta.nn.models import Model, Models
 from puncta.nn.net import Schedule
 from puncta.nn.samples import Samples
 from puncta.stream.range_coder import new_encoder
 from puncta.training.chance import happens
-from puncta.training.student import untrained
 from puncta.training.unifhid.clouds import Clouds
 from puncta.training.unifhid.lessons import INTER_SHARE
 from puncta.training.unifhid.pieces import Piece, sparse_piece, surface_piece
@@ -24,15 +23,6 @@ SCHEDULE = 0.004, 150, 8, 2000, 3
 NODES, SPARSE_NODES = 7000, 3000
 PIECES = 6  # of each cloud
 SPARSE_SHARE, FEATURE_SHARE = 0.25, 0.05
-
-
-def widened(narrow: Weights) -> Weights:
-    """The same function: new units have no say yet. Each layer's biases stay last."""
-    layers = untrained(WIDTHS, SCHEDULE, np.random.default_rng(0)).layers
-    for layer, old in zip(layers, narrow.layers, strict=True):
-        layer[: len(old)] = 0
-        layer[: len(old), : old.shape[1] - 1], layer[: len(old), -1] = old[:, :-1], old[:, -1]
-    return Weights(layers, np.array(SCHEDULE, np.float32))
 
 
 class Example(NamedTuple):

@@ -12,7 +12,8 @@ from puncta.training.losses import occupancy_loss
 from puncta.training.trainer import Course, Trainer
 from puncta.training.unifhid.backbone import Backbone, untrained_backbone
 from puncta.training.unifhid.clouds import Clouds
-from puncta.training.unifhid.head import Examples, widened
+from puncta.training.unifhid.head import SCHEDULE, WIDTHS, Examples
+from puncta.training.widening import widened
 
 BACKBONE_COURSE = Course(rounds=45, clouds=0, steps=1000, batch=1, rate=2.5e-3)
 HEAD_COURSE = Course(rounds=24, clouds=20, steps=1500, batch=2048, rate=2e-3)
@@ -37,7 +38,7 @@ def train_unifhid(
         say(f"backbone, round {checkpoint.done} of {course.rounds}: {means}")
 
     nets, course = {BACKBONE: backbone.weights()}, replace(HEAD_COURSE, **changes)
-    start = {HEAD: widened(Models.for_effort("default")["octree"])}
+    start = {HEAD: widened(Models.for_effort("default")["octree"], WIDTHS, SCHEDULE)}
     trainer = Trainer({HEAD: start}, {HEAD: occupancy_loss}, course, paths[1])
     examples = Examples(clouds, Model.of(nets))
     for report in trainer.run(examples.draw, threads, examples.code):
