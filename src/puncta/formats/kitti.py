@@ -21,6 +21,7 @@ ENOUGH_VALUES = 200
 """With fewer, a pattern in the values may be chance."""
 OTHER_WIDTHS = (3, 5, 6, 7)
 CLEARLY_SMOOTHER = 8
+CONTRAST_VALUES, LEAST_CONTRAST = 4200, 0.15
 
 
 def open_reader(source: Source) -> Reader:
@@ -70,7 +71,10 @@ def _has_rings(sample: np.ndarray, size: int) -> bool:
 
 
 def _other_width(sample: np.ndarray) -> int | None:
-    """A row width under which points lie far closer to their neighbours than under four."""
+    """A row width that suits the values far better than four.
+
+    Under it, points lie closer to their neighbours or, in any order, the columns are less alike.
+    """
     if len(sample) < ENOUGH_VALUES:
         return None
 
@@ -80,8 +84,17 @@ def _other_width(sample: np.ndarray) -> int | None:
         # The upper quartile, because constant columns would hide the rest from a median.
         return float(np.sort(steps)[len(steps) * 3 // 4])
 
-    limit = roughness(4) / CLEARLY_SMOOTHER
-    return next((width for width in OTHER_WIDTHS if roughness(width) < limit), None)
+    sizes = np.abs(sample[:CONTRAST_VALUES])
+    ranks = np.searchsorted(np.sort(sizes), sizes)
+
+    def contrast(width: int) -> float:
+        """The share of the variance in rank that lies between the columns."""
+        means = [ranks[column::width].mean() for column in range(width)]
+        return float(np.var(means) / (ranks.var() + 1))
+
+    limit, least = roughness(4) / CLEARLY_SMOOTHER, LEAST_CONTRAST + 2 * contrast(4)
+    suiting = (w for w in OTHER_WIDTHS if roughness(w) < limit or contrast(w) > least)
+    return next(suiting, None)
 
 
 def suits(layout: Layout, count: int) -> bool:
