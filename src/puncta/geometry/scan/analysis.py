@@ -17,6 +17,7 @@ from puncta.workers import Workers
 NEAREST, FARTHEST = 2e-3, 300.0  # as shares of the usual range
 SCRAMBLED_SHARE = 0.02  # of the steps along rings, going backwards
 CLEAR_SHARE = 0.15  # of the gap between a ring's points
+FOREIGN_SHARE = 0.1  # of the points: with more, the sweep may be mixed with something else
 WIDEST_COLUMN = 0.1  # radians: with fewer columns than that gives, any cloud would seem to fit
 
 
@@ -84,7 +85,26 @@ class Analysis(NamedTuple):
         calibration, grid = self.calibration, max(axis.step for axis, _, _ in self.axes)
         gap = calibration.column_step * typical(calibration.ranges)
         is_close = max(grid, 4 * typical(calibration.misses)) < CLEAR_SHARE * gap
-        return is_close and calibration.column_step < WIDEST_COLUMN
+        is_fine = is_close and calibration.column_step < WIDEST_COLUMN
+        return is_fine and self.foreign_share(gap) < FOREIGN_SHARE and not self.is_drawn()
+
+    def foreign_share(self, gap: float) -> float:
+        """Of the points, those far off their ring or beyond the sensor's reach."""
+        strays = np.stack([column[~self.kept] for column in self.columns])
+        beyond = np.count_nonzero(np.isfinite(strays).all(axis=0) & strays.any(axis=0))
+        off = np.count_nonzero(np.abs(self.calibration.misses) > gap)
+        return float((beyond + off) / (beyond + self.positions.shape[1]))
+
+    def is_drawn(self) -> bool:
+        """Whether coordinates recur, as on an extruded or turned shape. Measured ones seldom do."""
+        rings = self.calibration.rings
+        ring = len(rings.groups) // 4  # not the middle one, which may be level
+        own, above = (
+            self.positions[:, rows]
+            for rows in np.split(rings.rows, rings.groups.starts[ring:][:3])[1:3]
+        )
+        is_extruded = np.isin(own[0] + 1j * own[1], above[0] + 1j * above[1]).mean() > 0.5
+        return bool(is_extruded or np.ptp(own[2]) == 0)
 
 
 def are_returns(positions: np.ndarray) -> np.ndarray:
