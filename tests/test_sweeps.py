@@ -217,6 +217,47 @@ def test_what_is_not_one_sweep_stays_exact_and_is_no_larger_than_without_rings(s
         assert size_of(encode_positions(*given)) <= size_of(without_rings(*given, "auto", False))
 
 
+def drawn(radii):
+    """A shape of 60 slices, from each one's radius at each angle."""
+    z, angles = np.meshgrid(np.linspace(-3, 3, 60), np.linspace(-3.1, 3.1, 200), indexing="ij")
+    flat = radii(z, angles) * np.exp(1j * angles)
+    return np.stack([flat.real, flat.imag, z], axis=-1).reshape(-1, 3)
+
+
+def with_far_grid():
+    grid = np.mgrid[:70, :70, :1].reshape(3, -1).T + 50_000
+    return np.concatenate([positions_of(sweep()), grid])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: drawn(lambda z, a: 5 + 0 * z), lambda: drawn(lambda z, a: 5 + z / 3), with_far_grid],
+    ids=["cylinder", "cone", "with a far grid"],
+)
+def test_what_only_looks_like_a_sweep_is_no_larger_than_without_rings(make):
+    records = puncta.Cloud(make().astype("f4")).records
+    assert not analysed(records).is_clear()
+    with Workers(1) as workers:
+        given = records, False, (None,) * 3, Models.for_effort("fast"), workers
+        assert size_of(encode_positions(*given)) <= size_of(without_rings(*given, "auto", False))
+
+
+def test_training_can_send_a_sweep_to_the_general_coders():
+    coders = {coder for coder, _ in coded(sweep(), follows_scanner=False).values()}
+    assert coders <= {Coder.OCTREE, Coder.SCAN, Coder.VALUES, Coder.ZSTD}
+
+
+@pytest.mark.parametrize("arrange", [np.copy, shuffled])
+def test_five_columns_that_end_in_a_time_are_not_read_as_four(tmp_path, arrange):
+    records = arrange(sweep(lasers=32, by_ring=False, extras=("time",)))[:8000]
+    rows = np.column_stack([positions_of(records), records["intensity"], records["time"]])
+    rows.astype("<f4").tofile(path := tmp_path / "sweep.bin")
+    with pytest.raises(puncta.FormatError, match="rows of 5"):
+        puncta.read(path)
+    rows[:, :4].astype("<f4").tofile(path)
+    assert len(puncta.read(path)) == len(records)
+
+
 def test_scan_falls_back_to_the_records_and_octree_is_obeyed():
     assert coded(shuffled(sweep()), geometry_codec="scan")["x"][0] in (Coder.SCAN, Coder.ZSTD)
     assert coded(sweep(), geometry_codec="octree")["x"][0] is Coder.OCTREE

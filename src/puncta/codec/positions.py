@@ -57,7 +57,7 @@ def seems_spun(records: np.ndarray) -> bool:
 def encode_positions(
     records: np.ndarray,
     reorder: bool,
-    steps: Steps | None,
+    steps: Steps,
     models: Models,
     workers: Workers,
     codec: str = "auto",
@@ -66,7 +66,6 @@ def encode_positions(
     """With `deep`, an octree goes through UniFHiD."""
     if not position_numbers(records.dtype):
         return Positions(list)
-    steps = steps or (None, None, None)
     rival = partial(without_rings, records, reorder, steps, models, workers, codec, deep)
     if codec not in ("auto", "scan"):
         return rival()

@@ -8,7 +8,7 @@ import numpy as np
 
 from puncta.cloud import field_of
 from puncta.codec.field_chunks import attribute_order, payloads_by_field
-from puncta.codec.positions import TRIAL_RECORDS, position_columns, position_numbers
+from puncta.codec.positions import TRIAL_RECORDS, position_columns, position_numbers, seems_spun
 from puncta.codec.records import take
 from puncta.nn.models import Models
 from puncta.stream import zstd
@@ -62,7 +62,11 @@ def may_be_survey(records: np.ndarray) -> bool:
 
 def may_be_sweep(records: np.ndarray) -> bool:
     """Whether the coder of spinning sensors should have the first look."""
-    return not has_returns(records) and surrounds_origin(position_columns(records))
+    return (
+        not has_returns(records)
+        and surrounds_origin(position_columns(records))
+        and seems_spun(records)
+    )
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from puncta.codec.positions import (
     encode_positions,
     position_columns,
     position_numbers,
+    without_rings,
 )
 from puncta.codec.records import copy_of, names_of, take
 from puncta.codec.settings import is_deep
@@ -44,6 +45,7 @@ class TileSettings:
     """`steps` says which grid the positions were rounded to, if any.
 
     With `lossy`, the continuous fields are coded to `quality`. With an `aim`, geometry is lossy.
+    Without `follows_scanner`, LiDAR goes to the general coders, so that they can train on it.
     """
 
     reorder: bool = False
@@ -53,6 +55,7 @@ class TileSettings:
     aim: Aim | None = None
     geometry_codec: str = "auto"
     effort: str = "default"
+    follows_scanner: bool = True
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,10 @@ def exact_positions(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> Positions:
     deep = is_deep(codec := settings.geometry_codec, settings.effort)
-    return encode_positions(records, settings.reorder, settings.steps, models, workers, codec, deep)
+    encode = encode_positions if settings.follows_scanner else without_rings
+    return encode(
+        records, settings.reorder, settings.steps or (None,) * 3, models, workers, codec, deep
+    )
 
 
 def code_geometry(
@@ -86,7 +92,11 @@ def survey_of(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> Survey | None:
     """The records as a survey, if that suits them."""
-    if settings.aim or settings.geometry_codec not in ("auto", "scan"):
+    if (
+        settings.aim
+        or not settings.follows_scanner
+        or settings.geometry_codec not in ("auto", "scan")
+    ):
         return None
     as_survey = partial(Survey.of, steps=settings.steps, reorder=settings.reorder)
     survey = as_survey(records) if may_be_survey(records) else None

@@ -103,7 +103,7 @@ class Corpus:
         cloud = Cloud.from_records(stretch(rng, records, rng.uniform(*SLICE_POINTS)))
         if happens(rng, 0.6):
             cloud = regridded(rng, cloud, 1e-5, 2e-3)
-        return cloud.records, TileSettings(reorder=happens(rng, 0.3))
+        return cloud.records, TileSettings(reorder=happens(rng, 0.3), follows_scanner=False)
 
 
 def own_files(folder: Path, effort: str, reorder: bool) -> Draw:
