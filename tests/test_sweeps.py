@@ -330,6 +330,16 @@ def test_lossy_sweeps_grow_and_sharpen_with_quality_and_keep_their_outliers():
     assert KDTree(decoded).query(positions[::500])[0].max() < 0.05
 
 
+def test_the_finest_quality_is_met_where_azimuths_lie_between_ticks():
+    positions = positions_of(sweep(lasers=32, columns=1000, compensated=True))
+    cloud = puncta.Cloud(positions.astype("f4"))
+    ours, octree = (
+        puncta.decode(puncta.encode(cloud, geometry_quality=100, geometry_codec=c, effort="fast"))
+        for c in ("scan", "octree")
+    )
+    assert distance(positions, ours.positions) < 1.15 * distance(positions, octree.positions)
+
+
 def test_chunks_that_name_the_wrong_fields_are_refused():
     records, models = sweep(), Models.for_effort("fast")
     with Workers(1) as workers:

@@ -79,7 +79,8 @@ def encode(
 
 def cells_of(calibration: Calibration, fits: np.ndarray, error: float) -> Cells:
     """Columns merge as far as their share of the error allows, and range takes what is left."""
-    sensor, counts = calibration.sensor, calibration.rings.groups.sums(fits.astype(np.int64))
+    sensor = calibration.sensor._replace(azimuth_step=fine_enough_step(calibration, fits, error))
+    counts = calibration.rings.groups.sums(fits.astype(np.int64))
     lasers, groups = np.ascontiguousarray(sensor.lasers[:, counts > 0]), Groups(counts[counts > 0])
     fine, ranges = calibration.azimuths[fits] / sensor.azimuth_step, calibration.ranges[fits]
     column, levers = calibration.column_step / sensor.azimuth_step, ranges * sensor.azimuth_step
@@ -105,6 +106,17 @@ def cells_of(calibration: Calibration, fits: np.ndarray, error: float) -> Cells:
     kept = Groups(groups.sums(begins.astype(np.int64)))
     head = Head.of(kept, sensor.rounded(), column / typical(strides))
     return Cells(head, ticks[begins], merged.sums(ranges) / merged.counts)
+
+
+def fine_enough_step(calibration: Calibration, fits: np.ndarray, error: float) -> float:
+    """The sensor's azimuth step, or a part of it if rounding to that would leave range no error."""
+    step, azimuths = calibration.sensor.azimuth_step, calibration.azimuths[fits]
+    across = math.sqrt(np.square(wrapped(azimuths, step) * calibration.ranges[fits]).mean())
+    if not across**2 > (1 - LEAST_SHARE) * error**2:
+        return step
+    lever = math.sqrt(np.square(calibration.ranges[fits]).mean() / 12)
+    most = max(step * MAX_TICK / 4 // np.abs(azimuths).max(), 1)
+    return float(step / min(math.ceil(step * lever / (ACROSS_SHARE * error)), most))
 
 
 def choose_strides(
