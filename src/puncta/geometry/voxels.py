@@ -1,7 +1,7 @@
 """Positions through the octree: a grid, the cells in use, the points in each, their low bits."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Self
 
@@ -184,6 +184,7 @@ def decode(
             return cells.astype(np.int64) << shift | unpack_digits(cells, 1 << shift, digits)
         return narrowest(cells, limit)
 
+    wait(trees)  # here, as a waiting task would hold a worker from the next tile
     scales: list[StoredScale] = []
     axes: list[Future[np.ndarray]] = []
     for axis, column in enumerate(positions):
