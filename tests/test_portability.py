@@ -34,7 +34,7 @@ for cloud, options in [
     (clouds.ball(12), {**deep, "geometry_quality": 35}),
     (clouds.ball(7), {**deep, "geometry_quality": 90}),
     (clouds.oriented(150), {**deep, "geometry_quality": 50}),
-    (clouds.flight(2500), {"geometry_codec": "scan", "effort": "fast"}),
+    (clouds.Cloud.from_records(clouds.flight(2500)), {"geometry_codec": "scan", "effort": "fast"}),
 ]:
     data = puncta.encode(cloud, **options)
     print(hashlib.sha256(data + puncta.decode(data).records.tobytes()).hexdigest())
@@ -67,7 +67,7 @@ for coder in Coder.RAHT, Coder.RAHT_RLGR:
 aim = Aim(0.02, Spacing(0.02, False), codec="scan")
 for settings in TileSettings(), TileSettings(aim=aim):
     cases.append((clouds.sweep(by_ring=settings.aim is None), settings))
-cases.append((clouds.flight(2500), TileSettings(geometry_codec="scan")))
+cases.append((clouds.Cloud.from_records(clouds.flight(2500)), TileSettings(geometry_codec="scan")))
 bare = clouds.Cloud(ball.positions)
 cases.append((bare, TileSettings(True, geometry_codec="unifhid")))
 for error, is_solid in (0.4, True), (0.8, True), (0.8, False):

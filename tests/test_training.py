@@ -93,6 +93,11 @@ def test_a_fine_tuned_model_travels_in_the_stream_and_codes_smaller(own, cli):
     assert not Path("m.checkpoint").exists()
 
 
+@pytest.mark.parametrize(("effort", "nets"), [("fast", {"octree"}), ("best", set())])
+def test_fine_tuning_takes_the_nets_that_code_the_files(own, effort, nets):
+    assert set(recipes.fine_tuning(own, effort, False).start[effort]) == {"space", "records", *nets}
+
+
 def test_resuming_gives_the_model_of_an_unbroken_run(own):
     plan = recipes.fine_tuning(own, "fast", False)
     course = replace(plan.course, rounds=2, clouds=1, steps=5)

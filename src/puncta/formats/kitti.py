@@ -94,7 +94,7 @@ def _other_width(sample: np.ndarray) -> int | None:
 
     limit, least = roughness(4) / CLEARLY_SMOOTHER, LEAST_CONTRAST + 2 * contrast(4)
     suiting = (w for w in OTHER_WIDTHS if roughness(w) < limit or contrast(w) > least)
-    return next(suiting, None)
+    return min(suiting, key=roughness, default=None)
 
 
 def suits(layout: Layout, count: int) -> bool:

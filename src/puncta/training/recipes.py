@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from puncta.codec.positions import seems_spun
-from puncta.codec.survey_chunks import may_be_survey, may_be_sweep
+from puncta.errors import SettingsError
 from puncta.nn.models import Models
 from puncta.training.examples import Corpus, own_files
 from puncta.training.losses import occupancy_loss, value_loss
@@ -15,13 +14,14 @@ from puncta.training.raht import FAST_SHAPES, RAHT_LOSSES, RAHT_SHAPES, Bodies
 from puncta.training.student import Loss, untrained
 from puncta.training.surveys import FAST_SURVEY_SHAPES, SURVEY_LOSSES, SURVEY_SHAPES, Surveys
 from puncta.training.sweeps import SWEEP_LOSSES, SWEEP_SHAPES, Sweeps
-from puncta.training.trainer import Course, Draw, Nets
+from puncta.training.trainer import Course, Draw, Nets, collect
 from puncta.training.widening import widened
 from puncta.values.further import WIDE, WIDE_INPUTS, WIDE_OUTPUTS
 
 Shape = tuple[tuple[int, ...], tuple[float, ...]]
 """A net's widths, and its `nn.net.Schedule`."""
 
+TRIAL_CLOUDS = 4
 ALWAYS = 1e9
 EXACT_LOSSES: Mapping[str, Loss] = {
     "octree": occupancy_loss,
@@ -103,13 +103,14 @@ def sweeps(corpus: Path) -> Recipe:
 
 def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
     shipped, draw = Models.for_effort(effort), own_files(folder, effort, reorder)
-    records, _ = draw(np.random.default_rng(0))
-    losses: Mapping[str, Loss] = SWEEP_LOSSES if seems_spun(records) else EXACT_LOSSES
-    if may_be_survey(records) and not may_be_sweep(records):
-        losses = SURVEY_LOSSES
-    if effort == "best" and losses is EXACT_LOSSES:
-        losses = {**losses, WIDE: value_loss}
-    start = {effort: {name: shipped[name] for name in losses}}
+    wide = {WIDE: value_loss} if effort == "best" else {}
+    losses: dict[str, Loss] = {**EXACT_LOSSES, **SWEEP_LOSSES, **SURVEY_LOSSES, **wide}
+    # Streams carry the model, so it has only the nets that these files are coded with.
+    seen = collect({name: shipped[name] for name in losses}, draw, range(TRIAL_CLOUDS), None)
+    used = [name for name, runs in seen.items() if any(run.counts[1] for run in runs)]
+    if not used:
+        raise SettingsError(f"{folder}: its files give the nets nothing to learn from")
+    start = {effort: {name: shipped[name] for name in used}}
     course = Course(rounds=4, clouds=12, steps=1000, batch=1024, rate=1e-3)
     return Recipe(start, losses, draw, course)
 

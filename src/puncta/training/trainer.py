@@ -53,7 +53,7 @@ def collect(
     model = Model.of(teacher)
 
     def code(seed: int) -> dict[str, list[Samples]]:
-        models = Models([model, *Models.for_effort("fast").models])
+        models = Models([model, *Models.for_effort("fast", deep=True).models])
         models.collected = {name: [] for name in teacher}
         with Workers(1) as own:
             coder(*draw(np.random.default_rng(seed)), models, own)
