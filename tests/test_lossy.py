@@ -15,7 +15,7 @@ import pytest
 
 import puncta
 from puncta.codec.decoder import open_stream
-from puncta.codec.tile import decode_tile
+from puncta.codec.tile_decoder import decode_tile
 from puncta.metrics import bd_rate
 from puncta.nn.models import Models
 from puncta.workers import Workers

@@ -19,7 +19,7 @@ from puncta.cloud import Layout
 from puncta.codec import mover, moving, standstill, tile
 from puncta.codec.decoder import open_stream
 from puncta.codec.qualities import error_at
-from puncta.codec.tile import decode_tile
+from puncta.codec.tile_decoder import decode_tile
 from puncta.geometry import rounding
 from puncta.geometry.lossy import Candidate
 from puncta.metrics import compare

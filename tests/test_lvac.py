@@ -18,7 +18,7 @@ from puncta import notices
 from puncta.attributes.lvac.harmonics import basis_along
 from puncta.bench.lvac_report import hull_of, mean_gain
 from puncta.codec.decoder import open_stream
-from puncta.codec.tile import decode_tile
+from puncta.codec.tile_decoder import decode_tile
 from puncta.metrics import compare
 from puncta.nn.models import Model, Models, shipped_models
 from puncta.workers import Workers

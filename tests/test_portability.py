@@ -48,7 +48,8 @@ import dataclasses, warnings
 import clouds, numpy as np
 from puncta.attributes.options import Options
 from puncta.stream.chunk import Coder
-from puncta.codec.tile import TileSettings, decode_tile, encode_tile
+from puncta.codec.tile import TileSettings, encode_tile
+from puncta.codec.tile_decoder import decode_tile
 from puncta.codec.mover import Aim, Mover
 from puncta.errors import StreamError
 from puncta.geometry.spacing import Spacing

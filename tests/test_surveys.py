@@ -11,7 +11,8 @@ from numpy.lib.recfunctions import rename_fields
 
 import puncta
 from puncta.codec.survey_chunks import Survey, decode_survey, may_be_survey
-from puncta.codec.tile import TileEncoder, TileSettings, decode_tile, encode_tile
+from puncta.codec.tile import TileEncoder, TileSettings, encode_tile
+from puncta.codec.tile_decoder import decode_tile
 from puncta.errors import StreamError
 from puncta.nn.models import Models
 from puncta.stream.chunk import Coder, bytes_in

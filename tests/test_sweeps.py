@@ -15,7 +15,8 @@ import puncta
 from puncta.codec.decoder import open_stream
 from puncta.codec.info import describe
 from puncta.codec.positions import encode_positions, size_of, without_rings
-from puncta.codec.tile import TileSettings, decode_tile, encode_tile
+from puncta.codec.tile import TileSettings, encode_tile
+from puncta.codec.tile_decoder import decode_tile
 from puncta.geometry.scan.analysis import Analysis
 from puncta.geometry.scan.sensor import AZIMUTH, STRIDE, TRAITS, Sensor
 from puncta.nn.models import Models

@@ -62,7 +62,7 @@ class TiledStream:
     def decode(
         self, number: int, tile: Tile, workers: Workers
     ) -> tuple[np.ndarray, "list[GroupField]"]:
-        from puncta.codec.tile import decode_functions  # loads Numba, which takes 0.4 s
+        from puncta.codec.tile_decoder import decode_functions  # loads Numba, which takes 0.4 s
 
         self.check_fields(number, [chunk.fields for chunk in tile.chunks])
         records, fields = decode_functions(

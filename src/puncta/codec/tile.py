@@ -8,30 +8,25 @@ import numpy as np
 
 from puncta.attributes import lossy
 from puncta.attributes.lvac.choices import Choices
-from puncta.attributes.lvac.chunks import GroupField, decode_fields, field_encoders
+from puncta.attributes.lvac.chunks import field_encoders
 from puncta.attributes.options import Options
 from puncta.cloud import field_of
 from puncta.codec import fallback
-from puncta.codec.field_chunks import FieldEncoder, attribute_order, decode_field_chunks
+from puncta.codec.field_chunks import FieldEncoder, attribute_order
 from puncta.codec.mover import Aim
-from puncta.codec.moving import decode_moved, move
+from puncta.codec.moving import move
 from puncta.codec.positions import (
-    WALKS,
     Positions,
     encode_positions,
     position_columns,
-    position_numbers,
     without_rings,
 )
-from puncta.codec.records import copy_of, names_of, take
+from puncta.codec.records import copy_of, take
 from puncta.codec.settings import is_deep
-from puncta.codec.survey_chunks import Survey, decode_survey, may_be_survey, may_be_sweep
-from puncta.codec.sweeps import decode_sweep, start_readings
-from puncta.geometry import voxels
+from puncta.codec.survey_chunks import Survey, may_be_survey, may_be_sweep
+from puncta.codec.sweeps import start_readings
 from puncta.nn.models import Models
-from puncta.stream import zstd
 from puncta.stream.chunk import Chunk, Coder, bytes_in
-from puncta.stream.wire import damaged
 from puncta.values.bits import runs_of
 from puncta.values.further import uses_wide_net
 from puncta.values.slabs import Slab
@@ -200,38 +195,3 @@ def encode_tile(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> CodedTile:
     return TileEncoder(records, settings, models, workers).code(settings.quality)
-
-
-def decode_tile(
-    chunks: Sequence[Chunk], dtype: np.dtype, count: int, models: Models, workers: Workers
-) -> np.ndarray:
-    return decode_functions(chunks, dtype, count, models, workers)[0]
-
-
-def decode_functions(
-    chunks: Sequence[Chunk], dtype: np.dtype, count: int, models: Models, workers: Workers
-) -> tuple[np.ndarray, list[GroupField]]:
-    """The records, and the functions of space behind any fields that LVAC coded."""
-    if [(chunk.coder, len(chunk.fields)) for chunk in chunks] == [
-        (Coder.ZSTD, len(names_of(dtype)))
-    ]:
-        data = bytearray(zstd.unpack(chunks[0].payload, count * dtype.itemsize))
-        return np.frombuffer(data, dtype), []
-    records = np.zeros(count, dtype)
-    positions, numbers = position_columns(records), position_numbers(dtype)
-    single = {chunk.coder: chunk for chunk in chunks}
-    if octree := next((chunk for chunk in chunks if chunk.coder in WALKS), None):
-        if octree.fields != numbers:
-            raise damaged("an octree names fields that are not the positions")
-        order = single[Coder.ORDER].payload if Coder.ORDER in single else None
-        voxels.decode(octree.payload, order, positions, models, workers, WALKS[octree.coder])
-    decode_sweep(chunks, records, numbers, models, workers)
-    is_moved = decode_moved(chunks, records, models, workers)
-    decode_field_chunks(chunks, Coder.ZSTD, records, [], models, workers)
-    decode_survey(chunks, records, models, workers)
-    decode_field_chunks(chunks, Coder.SCAN, records, Slab.cut(count, [], False), models, workers)
-    if Coder.VALUES in single:
-        slabs = Slab.suiting(models, count, positions, bool(octree) or is_moved)
-        decode_field_chunks(chunks, Coder.VALUES, records, slabs, models, workers)
-    lossy.decode_chunks(chunks, records, positions, models, workers)
-    return records, decode_fields(chunks, records, positions, models, workers)
