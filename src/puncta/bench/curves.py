@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from puncta.bench.results import Case, Result
 from puncta.errors import SettingsError
@@ -78,7 +78,6 @@ def check_drawable(path: Path) -> None:
 def draw(results: Sequence[Result], file: BinaryIO, format: str) -> None:
     """One panel for each measure of each file. A codec has the same colour in all of them."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import LogLocator, NullFormatter
 
     panels = [(m, *each) for m in MEASURES for each in curves_of(results, m).items()]
     if not panels:
@@ -94,12 +93,19 @@ def draw(results: Sequence[Result], file: BinaryIO, format: str) -> None:
             panel.plot(rates, psnrs, style, color=f"C{codecs.index(codec)}", label=codec, ms=4)
         panel.set_xlabel(f"{measure.size_label} bits per point")
         panel.set_ylabel(f"PSNR in {measure.psnr_label}, dB")
-        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        panel.xaxis.set_major_formatter("{x:g}")
-        panel.xaxis.set_minor_formatter(NullFormatter())
-        panel.grid(alpha=0.3)
+        mark_rates(panel)
         panel.legend()
     figure.savefig(file, format=format, dpi=110)
+
+
+def mark_rates(panel: Any) -> None:
+    """Plain numbers and a grid along a logarithmic axis."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.xaxis.set_minor_formatter(NullFormatter())
+    panel.grid(alpha=0.3)
 
 
 def _codecs_of(curves: Curves) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from puncta.attributes.lvac.networks import ARCHITECTURES
+from puncta.bench.curves import PANELS_ACROSS, mark_rates
 from puncta.bench.lvac_trials import CURVED, EXPERIMENTS, FLAT, LEVELS, RGB, Setup, Trial, fitted
 from puncta.bench.report import Table
 from puncta.errors import SettingsError
@@ -18,7 +19,6 @@ Panel = tuple[str, dict[str, Curve]]
 
 RATES = 0.1, 1.0  # the bits a point over which gains are averaged
 PARAMETER_BITS = {"free": 0, "as sent": None, "8 bits": 8, "32 bits": 32}
-PANELS_ACROSS = 3
 
 
 def curve_of(trials: Iterable[Trial], setup: Setup, parameter_bits: int | None = None) -> Curve:
@@ -185,7 +185,6 @@ def draw(
     files: Iterable[Sequence[Trial]], experiments: Sequence[str], file: BinaryIO, format: str
 ) -> None:
     from matplotlib.figure import Figure
-    from matplotlib.ticker import LogLocator, NullFormatter
 
     drawn = [(trials, panel) for trials in files for panel in panels(trials, experiments)]
     across, down = min(len(drawn), PANELS_ACROSS), math.ceil(len(drawn) / PANELS_ACROSS)
@@ -197,9 +196,6 @@ def draw(
             axes.plot(*zip(*curve, strict=True), "o-", label=label, ms=3)
         axes.set_title(f"{trials[0].file}\n{title}", size="medium")
         axes.set(xlabel="attribute bits per point", ylabel="RGB PSNR, dB")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.grid(alpha=0.3)
+        mark_rates(axes)
         axes.legend(fontsize="x-small")
     figure.savefig(file, format=format, dpi=80)

@@ -8,7 +8,7 @@ import numpy as np
 
 from puncta.cloud import field_of, position_fields
 from puncta.codec.field_chunks import FieldEncoder
-from puncta.codec.records import names_of
+from puncta.codec.records import middle_of, names_of
 from puncta.codec.sweeps import ring_labels
 from puncta.geometry import order
 from puncta.geometry.octree import code_tree
@@ -108,7 +108,7 @@ def without_rings(
         return octree()
     if len(records) <= 2 * TRIAL_RECORDS:
         return min(map(finished, (octree(), scan())), key=size_of)
-    sample = records[(len(records) - TRIAL_RECORDS) // 2 :][:TRIAL_RECORDS]
+    sample = middle_of(records, TRIAL_RECORDS)
     octree_trial = as_octree(sample, *on_grid(sample), models, workers)
     scan_trial = as_scan(sample, steps, models, workers)
     return octree() if size_of(octree_trial) <= size_of(scan_trial) else scan()

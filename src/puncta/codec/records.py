@@ -56,6 +56,10 @@ def take(records: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return opaque(records).take(rows).view(records.dtype)
 
 
+def middle_of(records: np.ndarray, most: int) -> np.ndarray:
+    return records[max(len(records) - most, 0) // 2 :][:most]
+
+
 def joined(runs: Iterable[np.ndarray], dtype: np.dtype) -> np.ndarray:
     return np.concatenate([opaque(run) for run in (np.empty(0, dtype), *runs)]).view(dtype)
 

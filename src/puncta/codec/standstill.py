@@ -10,13 +10,15 @@ from functools import cache, partial
 import numpy as np
 
 from puncta.codec.mover import Aim
+from puncta.codec.positions import TRIAL_RECORDS
+from puncta.codec.records import middle_of
 from puncta.codec.tile import TileEncoder, TileSettings
 from puncta.nn.models import Models
 from puncta.workers import Workers
 
 FEWEST_EXACT_BITS = 0.4  # a point: what takes less with loss is not tried exact
 MOST_MERGED = 0.3  # of the points: if more were, their lossy fields would outweigh any gain
-TRIAL_RECORDS, TRIAL_MARGIN = 16384, 0.8
+TRIAL_MARGIN = 0.8
 FEWEST_FORESEEN = 8 * TRIAL_RECORDS  # in a smaller tile, a lossy trial would add too much time
 FINE_ERROR = 0.5  # in spacings: few points merge, so a sample stands for the tile
 CLEAR_GAIN = 0.85
@@ -31,7 +33,7 @@ def smaller_encoder(
     aim, count = settings.aim, len(records)
     if aim is None or aim.codec != "auto":
         return encoder_of(records, aim)
-    sample = records[max(count - TRIAL_RECORDS, 0) // 2 :][:TRIAL_RECORDS]
+    sample = middle_of(records, TRIAL_RECORDS)
     trial = cache(partial(encoder_of, sample, None))
     is_fine = not aim.spacing.is_solid and aim.error < FINE_ERROR * aim.spacing.distance
     if is_fine and count >= FEWEST_FORESEEN:

@@ -9,7 +9,7 @@ import numpy as np
 from puncta.cloud import field_of
 from puncta.codec.field_chunks import attribute_order, payloads_by_field
 from puncta.codec.positions import TRIAL_RECORDS, position_columns, position_numbers, seems_spun
-from puncta.codec.records import take
+from puncta.codec.records import middle_of, take
 from puncta.nn.models import Models
 from puncta.stream import zstd
 from puncta.stream.chunk import Chunk, Coder
@@ -122,7 +122,7 @@ class Survey:
         """Records to try coders on. A run of shuffled ones would be sparse, so then a patch."""
         count = len(self.records)
         if count <= TRIAL_RECORDS or self.share_going_back() < SHUFFLED_SHARE:
-            return self.records[max(count - TRIAL_RECORDS, 0) // 2 :][:TRIAL_RECORDS]
+            return middle_of(self.records, TRIAL_RECORDS)
         across = [axis.cells.astype(np.int64) for axis in [*self.leading.values()][-2:]]
         apart = np.maximum(*(np.abs(cells - cells[count // 2]) for cells in across))
         return take(self.records, np.sort(stable_order(apart)[:TRIAL_RECORDS]))

@@ -15,7 +15,7 @@ from puncta.geometry.voxels import decode_slab, encode_slab
 from puncta.nn.models import Models
 from puncta.stream.wire import Cursor, damaged, listed, varint
 from puncta.values.bits import runs_of
-from puncta.values.morton import MORTON_BITS, morton_codes, stable_order
+from puncta.values.morton import MORTON_BITS, depth_of, morton_codes, run_starts, stable_order
 from puncta.values.slabs import slab_count
 from puncta.workers import Workers
 
@@ -41,12 +41,12 @@ class Cells(NamedTuple):
             row[:] = places
         codes = morton_codes(cells)
         codes = codes[order := stable_order(codes)]
-        is_first = np.append(True, codes[1:] != codes[:-1])
-        return cls(side, cells.take(order[is_first], axis=1), codes[is_first])
+        starts = run_starts(codes)
+        return cls(side, cells.take(order[starts], axis=1), codes[starts])
 
     @property
     def depth(self) -> int:
-        return -(-int(self.codes[-1]).bit_length() // 3)
+        return depth_of(self.codes)
 
     def pack(self, models: Models, workers: Workers) -> bytes:
         slabs = np.array_split(self.codes, slab_count(len(self.codes)))
@@ -81,11 +81,16 @@ def side_for(error: float, bounds: Bounds) -> float:
     return float(1 / ((1 - wide_share) / width + wide_share / (width + 1)))
 
 
+def first_points(cells: np.ndarray, side: float) -> np.ndarray:
+    """Along an axis, the grid's first point in each cell, up to one past the highest in use."""
+    return np.ceil(np.arange(int(cells.max()) + 2) * side - 0.5)
+
+
 def centres(cells: np.ndarray, side: float, bounds: Bounds) -> np.ndarray:
     """On a grid, the middle of those of its points that fall in each cell."""
     if not bounds.step:
         return (cells + 0.5) * side + bounds.low[:, None]
-    firsts = np.ceil(np.arange(int(cells.max()) + 2) * side - 0.5)
+    firsts = first_points(cells, side)
     return ((firsts[:-1] + firsts[1:] - 1) * (bounds.step / 2))[cells] + bounds.low[:, None]
 
 

@@ -14,7 +14,7 @@ from puncta.nn.models import Models
 from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder
 from puncta.stream.wire import Cursor, blob, damaged, listed, varint
 from puncta.values.bits import bulk_of, runs_of
-from puncta.values.morton import MORTON_BITS, morton_codes, stable_order
+from puncta.values.morton import MORTON_BITS, depth_of, morton_codes, run_starts, stable_order
 from puncta.values.raw import pack_digits, unpack_digits
 from puncta.values.scales import StoredScale, narrowest, pack_scale
 from puncta.values.scaling import Scaled, evenly_scaled
@@ -106,7 +106,7 @@ def noise_levels(codes: np.ndarray) -> int:
 
 
 def encode_slab(codes: np.ndarray, depth: int, models: Models, walk: Walk = code_tree) -> bytes:
-    starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
+    starts = run_starts(codes)
     distinct = codes if len(starts) == len(codes) else codes[starts]
     coder, cells = walk(new_encoder(), models, masks_of(distinct, depth), len(codes))
     if len(starts) < len(codes):
@@ -136,7 +136,7 @@ def start_encoding(
     walk: Walk = code_tree,
 ) -> Callable[[], bytes]:
     """`rows` is the order of the decoded records. Call the result to wait for the payload."""
-    codes, depth = voxels.codes, -(-int(voxels.codes[-1]).bit_length() // 3)
+    codes, depth = voxels.codes, depth_of(voxels.codes)
     is_halved = walk is code_tree and slab_count(len(codes)) > 1
     middle = np.searchsorted(codes, codes[len(codes) // 2]) if is_halved else 0
     slabs = [slab for slab in (codes[:middle], codes[middle:]) if len(slab)]

@@ -31,8 +31,17 @@ def varint(number: int) -> bytes:
     return bytes(digits)
 
 
+def folded(number: int) -> int:
+    """0, -1, 1, -2, ... as 0, 1, 2, 3, ..."""
+    return 2 * abs(number) - (number < 0)
+
+
+def unfolded(number: int) -> int:
+    return number >> 1 ^ -(number & 1)
+
+
 def signed(number: int) -> bytes:
-    return varint(2 * abs(number) - (number < 0))
+    return varint(folded(number))
 
 
 def blob(data: bytes) -> bytes:
@@ -57,7 +66,7 @@ def reals(values: Sequence[float]) -> bytes:
     """Floats in the first form that holds them all: packed whole numbers, `float32`, `float64`."""
     if all(abs(value) < 2**31 and value % 1 == 0 for value in values):
         is_signed = min(values) < 0
-        numbers = [int(2 * abs(value) - (value < 0) if is_signed else value) for value in values]
+        numbers = [folded(int(value)) if is_signed else int(value) for value in values]
         width = max(numbers).bit_length()
         bits = sum(number << place * width for place, number in enumerate(numbers))
         form = varint(WHOLE_FORMS + 2 * width + int(is_signed))
@@ -115,8 +124,7 @@ class Cursor:
 
     def signed(self, most: int = 2**63) -> int:
         """`most` bounds the number as stored, which is about twice its size."""
-        number = self.varint(most)
-        return number >> 1 ^ -(number & 1)
+        return unfolded(self.varint(most))
 
     def member(self, enum: type[Member]) -> Member:
         number = self.varint()
@@ -145,7 +153,7 @@ class Cursor:
         width, is_signed = divmod(form - WHOLE_FORMS, 2)
         bits = int.from_bytes(self.take((count * width + 7) // 8), "little")
         numbers = (bits >> place * width & (1 << width) - 1 for place in range(count))
-        return tuple(float(each >> 1 ^ -(each & 1) if is_signed else each) for each in numbers)
+        return tuple(float(unfolded(each) if is_signed else each) for each in numbers)
 
     def confirm(self, data: bytes) -> None:
         """Read the checksum that follows `data`."""

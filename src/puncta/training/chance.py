@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 
 def happens(rng: np.random.Generator, chance: float) -> bool:
@@ -20,3 +21,9 @@ def waves(
     frequencies = rng.normal(0, 2 * math.pi / wavelength / math.sqrt(3), (3, count))
     phases = positions @ frequencies + rng.uniform(0, 2 * math.pi, count)
     return np.sin(phases.astype(np.float32)).sum(axis=-1) * math.sqrt(2 / count)
+
+
+def smooth_noise(rng: np.random.Generator, side: int, width: float) -> np.ndarray:
+    """A square raster of unit variance that wraps round."""
+    raster = gaussian_filter(rng.normal(size=(side, side)), width, mode="wrap")
+    return raster / raster.std()

@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, map_coordinates
+from scipy.ndimage import map_coordinates
 
 from puncta.cloud import Cloud
-from puncta.training.chance import happens, log_uniform
+from puncta.training.chance import happens, log_uniform, smooth_noise
 
 SIDE = 192  # of the land's rasters, which wrap round
 GRASS, TREE, ROOF = range(3)
@@ -35,8 +35,7 @@ class Echoes(NamedTuple):
 
 
 def noise(rng: np.random.Generator, width: float) -> np.ndarray:
-    raster = gaussian_filter(rng.normal(size=(SIDE, SIDE)), width, mode="wrap")
-    return raster / raster.std()
+    return smooth_noise(rng, SIDE, width)
 
 
 def random_land(rng: np.random.Generator, texel: float) -> Land:

@@ -18,20 +18,20 @@ from puncta.meshes import load_mesh
 from puncta.training.bodies import varied_cloud
 from puncta.training.chance import happens, log_uniform, waves
 from puncta.training.examples import COLOURS, files_in
+from puncta.training.student import ALWAYS, Shape
 from puncta.training.trainer import Example
 
 POINTS = 60_000, 140_000
 QUALITIES = 25, 95
 FILTER_COST = 5.0  # of a squared step, in nats
 
-Shapes = dict[str, dict[str, tuple[tuple[int, ...], tuple[float, ...]]]]
+Shapes = dict[str, dict[str, Shape]]
 
-EAGER = 1e9
 FROZEN = 0, 1, 1, 1, 1
 RAHT_SHAPES: Shapes = {
     "raht-best": {
-        LEAD: ((128, 192, 128, 96, batch.OUTPUTS), (0.001, 300, 4, EAGER, 1)),
-        FOLLOWER: ((160, 128, 96, batch.OUTPUTS), (0.001, 300, 4, EAGER, 1)),
+        LEAD: ((128, 192, 128, 96, batch.OUTPUTS), (0.001, 300, 4, ALWAYS, 1)),
+        FOLLOWER: ((160, 128, 96, batch.OUTPUTS), (0.001, 300, 4, ALWAYS, 1)),
         FILTER: ((96, 128, 96, 64, FILTER_OUTPUTS), FROZEN),
     },
     "raht-default": {

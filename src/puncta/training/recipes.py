@@ -11,18 +11,14 @@ from puncta.nn.models import Models
 from puncta.training.examples import Corpus, own_files
 from puncta.training.losses import occupancy_loss, value_loss
 from puncta.training.raht import FAST_SHAPES, RAHT_LOSSES, RAHT_SHAPES, Bodies
-from puncta.training.student import Loss, untrained
+from puncta.training.student import ALWAYS, Loss, Shape, untrained
 from puncta.training.surveys import FAST_SURVEY_SHAPES, SURVEY_LOSSES, SURVEY_SHAPES, Surveys
 from puncta.training.sweeps import SWEEP_LOSSES, SWEEP_SHAPES, Sweeps
 from puncta.training.trainer import Course, Draw, Nets, collect
 from puncta.training.widening import widened
 from puncta.values.further import WIDE, WIDE_INPUTS, WIDE_OUTPUTS
 
-Shape = tuple[tuple[int, ...], tuple[float, ...]]
-"""A net's widths, and its `nn.net.Schedule`."""
-
 TRIAL_CLOUDS = 4
-ALWAYS = 1e9
 EXACT_LOSSES: Mapping[str, Loss] = {
     "octree": occupancy_loss,
     "space": value_loss,

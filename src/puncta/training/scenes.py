@@ -7,10 +7,9 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from puncta.jit import inline, kernel
-from puncta.training.chance import happens, log_uniform
+from puncta.training.chance import happens, log_uniform, smooth_noise
 
 BOX, CYLINDER, ELLIPSOID = range(3)
 SOLID = np.dtype(
@@ -39,8 +38,8 @@ class Scene(NamedTuple):
 def random_scene(rng: np.random.Generator) -> Scene:
     """A street, an open road or a wood."""
     side = int(2 * REACH / CELL)
-    hills = _noise(rng, side, 25) * log_uniform(rng, 0.03, 0.8)
-    heights = hills + _noise(rng, side, 1.5) * log_uniform(rng, 0.002, 0.03)
+    hills = smooth_noise(rng, side, 25) * log_uniform(rng, 0.03, 0.8)
+    heights = hills + smooth_noise(rng, side, 1.5) * log_uniform(rng, 0.002, 0.03)
     heights -= heights[side // 2, side // 2]
     half_road = rng.uniform(3, 10)
     road = half_road, rng.choice([0, 0.08, 0.14]), log_uniform(rng, 0.003, 0.08)
@@ -83,12 +82,7 @@ def random_scene(rng: np.random.Generator) -> Scene:
     for _ in range(rng.poisson(40)):  # poles and people
         radius, tall = log_uniform(rng, 0.03, 0.3), rng.uniform(0.4, 3.5)
         add(CYLINDER, beside(0.2, 4), tall, (radius, radius, tall))
-    return Scene(heights, _noise(rng, TEXTURE_SIDE, 1.2), road, np.array(rows, SOLID))
-
-
-def _noise(rng: np.random.Generator, side: int, width: float) -> np.ndarray:
-    smooth = gaussian_filter(rng.normal(size=(side, side)), width, mode="wrap")
-    return smooth / smooth.std()
+    return Scene(heights, smooth_noise(rng, TEXTURE_SIDE, 1.2), road, np.array(rows, SOLID))
 
 
 def cast(

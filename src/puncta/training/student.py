@@ -11,7 +11,10 @@ from torch import Tensor
 from puncta.nn.models import Weights
 
 Loss = Callable[[Tensor, Tensor], Tensor]
+Shape = tuple[tuple[int, ...], tuple[float, ...]]
+"""A net's widths, and its `nn.net.Schedule`."""
 
+ALWAYS = 1e9  # as a schedule's eager batches: the net learns from every one
 STYLE_SIZE = 8
 STYLE_SHARE = 0.7
 MAX_RUNS = 1 << 14

@@ -12,15 +12,14 @@ from puncta.training.chance import happens
 from puncta.training.examples import files_in, pick, stretch
 from puncta.training.flights import simulated_survey
 from puncta.training.losses import value_loss
-from puncta.training.student import Loss
+from puncta.training.student import ALWAYS, Loss, Shape
 from puncta.training.trainer import Example
 from puncta.values.survey.channel import FORM, OUTPUTS
 from puncta.values.survey.traversal import Role
 
 RECORDS, REAL_SHARE = 20_000, 0.25
-ALWAYS = 1e9
 SIMPLE_ROLES = Role.BEAT, Role.LABEL, Role.TIME
-Shapes = dict[str, tuple[tuple[int, ...], tuple[float, ...]]]
+Shapes = dict[str, Shape]
 
 
 def shapes(simple: tuple[int, ...], other: tuple[int, ...], schedule: tuple[float, ...]) -> Shapes:

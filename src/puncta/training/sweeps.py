@@ -18,11 +18,11 @@ from puncta.training.chance import happens, log_uniform
 from puncta.training.examples import files_in, pick
 from puncta.training.losses import value_loss
 from puncta.training.sensors import random_sensor, simulated_sweep
+from puncta.training.student import ALWAYS, Shape
 from puncta.training.trainer import Example
 
-ALWAYS = 1e9
 SWEEP_LOSSES = dict.fromkeys((STEPS, RANGES, READINGS), partial(value_loss, form=FORM))
-SWEEP_SHAPES: dict[str, dict[str, tuple[tuple[int, ...], tuple[float, ...]]]] = {
+SWEEP_SHAPES: dict[str, dict[str, Shape]] = {
     "sweep-default": {
         STEPS: ((96, 32, 32, OUTPUTS), (0.02, 150, 4, ALWAYS, 1)),
         RANGES: ((96, 96, 64, OUTPUTS), (0.01, 150, 8, ALWAYS, 1)),

@@ -40,9 +40,10 @@ from puncta.values.mixture import (
     AT_TOP,
     GUESS,
     MIXTURE_ROWS,
+    PLAIN,
     TRUTH,
     blame,
-    code_value,
+    code_in,
     most_rounds,
     shape_mixture,
 )
@@ -118,8 +119,8 @@ def code_batches(
             base = values[np.uint32(context.neighbours[turn, 0])]
             if lane < counts[batch]:
                 span, scratch = (-base, limit - base), (space.masses, space.counts)
-                change = code_value(
-                    coder, lesson, mixture, lane, span, values[turn] - base, scratch
+                change = code_in(
+                    PLAIN, coder, lesson, mixture, lane, span, values[turn] - base, scratch
                 )
             values[turn] = channel.table[turn, 0] = base + change
             put_lane(lesson, TRUTH, lane, change)

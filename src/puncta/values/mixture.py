@@ -62,9 +62,8 @@ def form_of(trends: int, spikes: int) -> Form:
 
 
 PLAIN = form_of(trends=1, spikes=7)
-LOGISTICS, SPIKES, PARTS, LOG_SCALES, SHIFTS, KERNEL = PLAIN[:6]
-CANDIDATES, TAPS, CENTRES, SHARPNESS, GUESS, WIDTH = PLAIN[6:]
-MIXTURE_ROWS = WIDTH + 1
+KERNEL, CANDIDATES, TAPS, GUESS = PLAIN.kernel, PLAIN.candidates, PLAIN.taps, PLAIN.guess
+MIXTURE_ROWS = PLAIN.width + 1
 
 KERNEL_GAIN = 0.25
 LOG_SCALE_LIMIT, SHIFT_LIMIT, GRADIENT_LIMIT = 12.0, 16.0, 6.0
@@ -75,7 +74,7 @@ GROWTH = 8
 
 
 def most_rounds(limit: int) -> int:
-    """A bound for `code_value`: bins grow by 3 bits a round, and then shrink by 5."""
+    """A bound for `code_in`: bins grow by 3 bits a round, and then shrink by 5."""
     return 3 + limit.bit_length() // 3 + limit.bit_length() // 5
 
 
@@ -230,19 +229,6 @@ def limited(gradient: Floats) -> Floats:
 @kernel
 def shape_mixture(net: Net, lesson: np.ndarray, mixture: np.ndarray) -> None:
     shape_in(PLAIN, net, lesson, mixture)
-
-
-@inline
-def code_value(
-    coder: RangeCoder,
-    lesson: np.ndarray,
-    mixture: np.ndarray,
-    lane: int,
-    span: tuple[int, int],
-    value: int,
-    scratch: tuple[np.ndarray, np.ndarray],
-) -> int:
-    return code_in(PLAIN, coder, lesson, mixture, lane, span, value, scratch)
 
 
 @kernel

@@ -51,7 +51,19 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     return order
 
 
+def run_starts(codes: np.ndarray) -> np.ndarray:
+    """Where each value first stands in sorted codes."""
+    is_first = np.ones(len(codes), bool)
+    is_first[1:] = codes[1:] != codes[:-1]
+    return np.flatnonzero(is_first)
+
+
+def depth_of(codes: np.ndarray) -> int:
+    """The levels of an octree over sorted codes."""
+    return -(-int(codes[-1]).bit_length() // 3)
+
+
 def distinct(codes: np.ndarray) -> np.ndarray:
     """Sorted. NumPy's own `unique` hashes first, which takes many times as long."""
     codes = np.sort(codes)
-    return codes[np.diff(codes, prepend=-1) > 0]
+    return codes[run_starts(codes)]

@@ -8,7 +8,7 @@ import numpy as np
 from puncta.geometry.lossy import Points
 from puncta.geometry.rounding import Cells
 from puncta.geometry.unifhid.plan import MOST_HEIGHT, MOST_STRETCH, NOTCHES, Plan, notch_for
-from puncta.values.morton import MORTON_BITS
+from puncta.values.morton import MORTON_BITS, run_starts
 
 # A node's mean number of children says what the voxels form.
 GAPPY, THIN, LOOSE, WHOLE, THICK = 2.0, 2.7, 3.0, 3.6, 5.0
@@ -68,7 +68,7 @@ def surface_of(points: Points, error: float) -> Surface | None:
     codes = (voxels := Cells.of(points, side)).codes
     while is_own or error >= side * FINEST_ERROR:
         children, codes = len(codes), codes >> 3
-        codes = codes[np.diff(codes, prepend=-1) > 0]
+        codes = codes[run_starts(codes)]
         if (GAPPY if is_own else LOOSE) <= (fertility := children / len(codes)) <= THICK:
             is_first = np.float32(side) == voxels.side
             return Surface(voxels if is_first else Cells.of(points, side), fertility)

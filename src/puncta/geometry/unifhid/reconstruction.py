@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from puncta.geometry.neighbourhood import CORNERS
+from puncta.geometry.rounding import first_points
 from puncta.geometry.unifhid.nodes import Nodes
 from puncta.geometry.unifhid.ridges import mark_ridges
 from puncta.jit import inline, kernel
@@ -40,7 +41,7 @@ class Candidates(NamedTuple):
     ) -> Self:
         """A child is `scale` voxels wide, and no voxel lies past `top`."""
         cells = nodes.level.cells
-        firsts = np.ceil(np.arange(int(cells.max()) + 2) * (2 * scale) - 0.5).astype(np.int32)
+        firsts = first_points(cells, 2 * scale).astype(np.int32)
         edges = np.minimum(firsts, top[:, None].astype(np.int32) + 1)
         sizes = np.take_along_axis(np.diff(edges), cells, axis=1)
         ends = np.cumsum(sizes[0] * sizes[1] * sizes[2], dtype=np.int64)

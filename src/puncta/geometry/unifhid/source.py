@@ -9,7 +9,7 @@ from puncta.geometry.neighbourhood import AROUND, CENTRE, CORNERS, ROUTES_AROUND
 from puncta.geometry.octree import masks_of
 from puncta.jit import inline, kernel
 from puncta.nn.lanes import LANES, aligned, count_bits, lowest_bit
-from puncta.values.morton import MORTON_BITS, distinct, morton_codes, stable_order
+from puncta.values.morton import MORTON_BITS, distinct, morton_codes, run_starts, stable_order
 
 LEAVES = 8  # points that stand for a node's own
 SPREAD_BITS = REFINEMENTS = 3
@@ -72,7 +72,7 @@ class Leaves(NamedTuple):
         finer = min(SPREAD_BITS, MORTON_BITS - int(places.max()).bit_length())
         codes = morton_codes((places * (1 << finer)).astype(np.int32))
         codes = codes[order := stable_order(codes)] >> 3 * finer
-        starts = np.flatnonzero(np.diff(codes, prepend=-1))
+        starts = run_starts(codes)
         counts = np.diff(starts, append=len(codes))
         picks = starts[:, None] + counts[:, None] * np.arange(1, 2 * LEAVES, 2) // (2 * LEAVES)
         offsets = places.T[order[picks]] % 1 - 0.5
