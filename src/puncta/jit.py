@@ -43,8 +43,8 @@ class SourceCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        stamp = self._cache_file._source_stamp, source_hash(function.__module__)
-        self._cache_file._source_stamp = stamp
+        if source_of(function.__module__)[0]:  # one of ours, whose file's date need not matter
+            self._cache_file._source_stamp = source_hash(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # The base class first loads all of Numba's library, which only compiling needs.

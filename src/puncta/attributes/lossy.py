@@ -28,6 +28,7 @@ from puncta.attributes.spans import Span
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import Cursor, blob, damaged
+from puncta.values.reference import Reference
 from puncta.workers import Workers
 
 HALVED_FROM = 400_000  # points: for fewer, a second thread is not worth the bits
@@ -171,7 +172,11 @@ def offsets_of(positions: Sequence[np.ndarray], count: int) -> list[np.ndarray]:
 
 
 def group_encoders(
-    records: np.ndarray, positions: Sequence[np.ndarray], options: Options, workers: Workers
+    records: np.ndarray,
+    positions: Sequence[np.ndarray],
+    options: Options,
+    workers: Workers,
+    reference: Reference | None = None,
 ) -> list[GroupEncoder]:
     offsets = offsets_of(positions, len(records))
     grid = Grid(unit_of(offsets), options.threaded and len(records) >= HALVED_FROM)
@@ -186,6 +191,7 @@ def decode_chunks(
     positions: Sequence[np.ndarray],
     models: Models,
     workers: Workers,
+    reference: Reference | None = None,
 ) -> None:
     """Fill in the fields of those `chunks` that are lossy."""
     slabs_of = cache(lambda grid: grid.slabs(offsets_of(positions, len(records)), workers))

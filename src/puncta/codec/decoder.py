@@ -20,13 +20,13 @@ from puncta.formats.reader import Reader
 from puncta.formats.source import blocks_of
 from puncta.nn.models import Model, Models, shipped
 from puncta.stream.container import (
-    MAX_TILE_BYTES,
     Body,
     Container,
     ContentHash,
     Tile,
     hash_records,
 )
+from puncta.stream.limits import MAX_TILE_BYTES
 from puncta.stream.wire import damaged
 from puncta.workers import Workers
 

@@ -12,6 +12,7 @@ from puncta.stream import zstd
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
 from puncta.values.fields import FieldPayload, Slab, decode_fields, start_encoding
+from puncta.values.reference import Reference
 from puncta.workers import Workers
 
 BEST_FIELD_GAIN = 0.75  # bolder than for a whole file, since a miss here breaks no promise
@@ -39,6 +40,7 @@ class FieldEncoder:
         slabs: Sequence[Slab],
         models: Models,
         workers: Workers,
+        reference: Reference | None = None,
     ) -> None:
         self.coder, self.records, self.steps, self.workers = coder, records, steps, workers
         self.start = lambda steps: start_encoding(records, steps, slabs, models, workers)
@@ -86,6 +88,7 @@ def decode_field_chunks(
     slabs: Sequence[Slab],
     models: Models,
     workers: Workers,
+    reference: Reference | None = None,
 ) -> None:
     """Fill in the fields of those `chunks` that `coder` made."""
     payloads = payloads_by_field(chunks, coder)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import IntFlag
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from puncta.codec.positions import position_columns
 from puncta.geometry.lossy import LARGEST_WHOLE, Bounds, Candidate
 from puncta.geometry.margins import cropped
 from puncta.nn.models import Models
-from puncta.stream.chunk import Coder
-from puncta.stream.container import MAX_TILE_RECORDS
+from puncta.stream.chunk import Chunk, Coder
+from puncta.stream.limits import MAX_TILE_RECORDS
 from puncta.stream.wire import Cursor, damaged, reals, varint
 from puncta.values.bits import pack_array, read_array
+from puncta.values.reference import Reference
 from puncta.workers import Workers
 
 FARTHEST = 1e30
@@ -110,15 +111,29 @@ def store(
             column[:] = np.rint(values).clip(max(limits.min, -(2**62)), min(limits.max, 2**62))
 
 
+def predicted(bounds: Bounds, reference: Reference | None, aspect: Aspect) -> Bounds:
+    if reference is None:
+        return bounds
+    previous = reference.places * np.array(aspect)[:, None]
+    usable = (np.abs(previous) < FARTHEST).all(axis=0)
+    previous = previous if usable.all() else previous.compress(usable, axis=1)
+    return bounds._replace(previous=previous if previous.size else None, inherited=reference.learnt)
+
+
+def learnt_by(parts: Sequence[Part]) -> dict[str, Any]:
+    return {name: state for part in parts for name, state in (part.bounds.learnt or {}).items()}
+
+
 def unpack(
-    payload: bytes,
+    chunk: Chunk,
     candidates: Mapping[Coder, Candidate],
     columns: Sequence[np.ndarray],
     models: Models,
     workers: Workers,
+    reference: Reference | None,
 ) -> None:
     """Fill in the columns."""
-    cursor = Cursor.over(payload, "a chunk of lossy positions")
+    cursor = Cursor.over(chunk.payload, "a chunk of lossy positions")
     miscounted = damaged("lossy positions have the wrong number of points")
     while left := len(columns[0]):
         has, coder = divmod(cursor.varint(most=0xFF), 1 << CODER_BITS)
@@ -129,6 +144,7 @@ def unpack(
                 column[:] = strays
             break
         bounds, aspect = read_bounds(cursor, has), read_aspect(cursor, has)
+        bounds = predicted(bounds, reference, aspect)._replace(learnt=chunk.learnt)
         margins = read_margins(cursor, bounds) if has & Has.MARGINS else None
         count = cursor.varint(left) if has & Has.MORE else left
         own = cursor.blob() if has & Has.MORE else cursor.take(cursor.remaining)

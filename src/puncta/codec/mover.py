@@ -1,6 +1,6 @@
 """Chooses the lossy coder for a set of points, and measures what it makes of them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from puncta.geometry.spacing import Spacing
 from puncta.geometry.unifhid import lossy as unifhid
 from puncta.nn.models import Models
 from puncta.stream.chunk import Coder
+from puncta.values.reference import Reference
 from puncta.workers import Workers
 
 LEARNED = {
@@ -76,15 +77,22 @@ class Mover:
     """Codes one part at a time, as at most `growth` times as many points."""
 
     def __init__(
-        self, dtype: np.dtype, aim: Aim, growth: float, models: Models, workers: Workers
+        self,
+        dtype: np.dtype,
+        aim: Aim,
+        growth: float,
+        models: Models,
+        workers: Workers,
+        reference: Reference | None,
     ) -> None:
-        self.dtype = with_fields(dtype, AXES)
+        self.dtype, self.reference = with_fields(dtype, AXES), reference
         self.aim, self.growth, self.models, self.workers = aim, growth, models, workers
 
     def points_of(self, positions: np.ndarray) -> Points:
         (distance, is_solid), kinds = self.aim.spacing, self.dtype.descr
         is_integer = self.aim.aspect == moved.EVEN and not any("f" in kind[1] for kind in kinds)
         bounds = Bounds.of(positions, stays_whole=is_integer or is_solid)
+        bounds = moved.predicted(bounds, self.reference, self.aim.aspect)
         most = int(self.growth * positions.shape[1])
         return Points(positions, bounds, distance, is_solid and bounds.step > 0, most)
 
@@ -108,11 +116,15 @@ class Mover:
     def learned(self, coder: Coder, points: Points, given: Points) -> Outcome | None:
         """The coder is `given` the points with any margins."""
         aim, margins = self.aim, None
+        has_margins, learnt = given is not points, dict[str, Any]()
+        points, given = (
+            p._replace(bounds=p.bounds._replace(learnt=learnt)) for p in (points, given)
+        )
         coded = LEARNED[coder].encode(given, aim.error, aim.effort, self.models, self.workers)
         if not coded:
             return None
         payload, decoded = coded
-        if given is not points:
+        if has_margins:
             margins = Margins(given.bounds, decoded.shape[1])
             decoded = cropped(decoded, given.bounds, points.bounds)
         if not decoded.size:

@@ -19,6 +19,7 @@ from puncta.geometry.spacing import Spacing
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
+from puncta.values.reference import Reference
 from puncta.workers import Workers
 
 ROUNDING = Candidate(rounding.encode, rounding.decode)
@@ -59,27 +60,34 @@ def clusters(positions: np.ndarray, rows: np.ndarray, widest: float) -> Iterator
             waiting += [side for side in (own[~is_low], own[is_low]) if len(side) >= FEWEST_APART]
 
 
-def move(records: np.ndarray, aim: Aim, is_lossy: bool, models: Models, workers: Workers) -> Moved:
+def move(
+    records: np.ndarray,
+    aim: Aim,
+    is_lossy: bool,
+    models: Models,
+    workers: Workers,
+    reference: Reference | None = None,
+) -> Moved:
     """`is_lossy` says whether the continuous fields will be coded with loss too."""
     positions, usable = positions_of(records, aim.aspect)
     room = max(most_in_tile(records.dtype) - len(records), 0)
     # More points lie nearer the original's, but each would pay in full for its exact fields.
     may_grow = is_lossy or len(names_of(records.dtype)) == len(AXES)
     growth = 1 + may_grow * ROOM_SHARE * room / max(len(records), 1)
-    mover, is_far = Mover(records.dtype, aim, growth, models, workers), usable.copy()
-    outcomes = []
+    mover = Mover(records.dtype, aim, growth, models, workers, reference)
+    outcomes, is_far = [], usable.copy()
     for rows in clusters(positions, np.flatnonzero(usable), WIDEST * aim.error):
         is_far[rows], is_all = False, len(rows) == len(records)
         outcomes += mover.best(positions if is_all else positions.take(rows, axis=1), aim.cuts)
     if sum(len(each.records) - len(each.pairing.there.first) for each in outcomes) > room:
         plainly = aim._replace(codec=Coder.LOSSY_OCTREE.label)  # which never adds points
-        return move(records, plainly, is_lossy, models, workers)
+        return move(records, plainly, is_lossy, models, workers, reference)
     far, unplaced = (take(records, np.flatnonzero(rows)) for rows in (is_far, ~usable))
     strays = position_columns(joined([far, unplaced], records.dtype))
     parts = [part for each in outcomes for part in each.parts]
     coder = max(parts, key=lambda part: len(part.payload)).coder if parts else Coder.LOSSY_OCTREE
     payload = moved.pack(parts, strays, aim.aspect)
-    chunk = Chunk(coder, position_numbers(records.dtype), (), payload)
+    chunk = Chunk(coder, position_numbers(records.dtype), (), payload, moved.learnt_by(parts))
     if not outcomes:
         return Moved(joined([far, unplaced], records.dtype), chunk, 0.0)
 
@@ -98,7 +106,11 @@ def move(records: np.ndarray, aim: Aim, is_lossy: bool, models: Models, workers:
 
 
 def decode_moved(
-    chunks: Sequence[Chunk], records: np.ndarray, models: Models, workers: Workers
+    chunks: Sequence[Chunk],
+    records: np.ndarray,
+    models: Models,
+    workers: Workers,
+    reference: Reference | None,
 ) -> bool:
     """Fill in the positions, if they are lossy. Says whether they are."""
     candidates = LEARNED | {Coder.LOSSY_OCTREE: ROUNDING}
@@ -107,5 +119,5 @@ def decode_moved(
         if not chunk.fields or chunk.fields != position_numbers(records.dtype):
             raise damaged("lossy positions name fields that are not the positions")
         columns = position_columns(records)
-        moved.unpack(chunk.payload, candidates, columns, models, workers)
+        moved.unpack(chunk, candidates, columns, models, workers, reference)
     return bool(own)

@@ -9,16 +9,18 @@ import numpy as np
 from puncta.cloud import field_of, position_fields
 from puncta.codec.field_chunks import FieldEncoder
 from puncta.codec.records import middle_of, names_of
-from puncta.codec.sweeps import ring_labels
+from puncta.codec.sweeps import ring_labels, start_sweep
 from puncta.geometry import order
 from puncta.geometry.octree import code_tree
 from puncta.geometry.scan import exact
 from puncta.geometry.scan.analysis import Analysis
 from puncta.geometry.scan.rings import storage_of
 from puncta.geometry.unifhid import exact as unifhid
-from puncta.geometry.voxels import Voxels, Walk, start_encoding
+from puncta.geometry.voxels import Voxels, Walk, decode, start_encoding
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
+from puncta.stream.wire import damaged
+from puncta.values.reference import Reference
 from puncta.values.slabs import Slab
 from puncta.values.splits import Kind, choose_split
 from puncta.workers import Workers
@@ -62,23 +64,20 @@ def encode_positions(
     workers: Workers,
     codec: str = "auto",
     deep: bool = False,
+    reference: Reference | None = None,
 ) -> Positions:
     """With `deep`, an octree goes through UniFHiD."""
     if not position_numbers(records.dtype):
         return Positions(list)
-    rival = partial(without_rings, records, reorder, steps, models, workers, codec, deep)
+    rival = partial(without_rings, records, reorder, steps, models, workers, codec, deep, reference)
     if codec not in ("auto", "scan"):
         return rival()
     analysis = Analysis.of(position_columns(records), steps, ring_labels(records), workers)
     if analysis is None:
         return rival()
     analysis, source_rows = (reorder and analysis.unscrambled(steps)) or (analysis, None)
-    sweep, payload, visits = exact.start_encoding(analysis, models, workers)
-
-    def chunks() -> list[Chunk]:
-        first = Chunk(Coder.SWEEP, position_numbers(records.dtype), (), payload())
-        return [first, Chunk(Coder.ORDER, (), (0,), visits())]
-
+    numbers = position_numbers(records.dtype)
+    sweep, chunks = start_sweep(analysis, numbers, models, workers, reference)
     positions = Positions(chunks, source_rows=source_rows, sweep=sweep)
     if analysis.is_clear():
         return positions
@@ -93,12 +92,13 @@ def without_rings(
     workers: Workers,
     codec: str,
     deep: bool,
+    reference: Reference | None = None,
 ) -> Positions:
     def on_grid(part: np.ndarray) -> tuple[Voxels, order.Rule | None]:
         voxels = Voxels.of(position_columns(part), steps, workers)
         return voxels, None if reorder else order.nearest_rule(*voxels.grid())
 
-    scan = partial(as_scan, records, steps, models, workers)
+    scan = partial(as_scan, records, steps, models, workers, reference)
     if codec == "scan":
         return scan()
     voxels, rule = on_grid(records)
@@ -146,11 +146,34 @@ def as_octree(
     return Positions(chunks, True, None if rule else voxels.traversal)
 
 
-def as_scan(records: np.ndarray, steps: Steps, models: Models, workers: Workers) -> Positions:
+def as_scan(
+    records: np.ndarray,
+    steps: Steps,
+    models: Models,
+    workers: Workers,
+    reference: Reference | None = None,
+) -> Positions:
     x, y, z = numbers = position_numbers(records.dtype)
     by_field = dict(zip(numbers, steps, strict=True))
     if choose_split(records, x, [z]).kind is Kind.RAY:
         by_field = {field: by_field[field] for field in (z, x, y)}
     slabs = Slab.cut(len(records), [], False)
-    encoder = FieldEncoder(Coder.SCAN, records, by_field, slabs, models, workers)
+    encoder = FieldEncoder(Coder.SCAN, records, by_field, slabs, models, workers, reference)
     return Positions(lambda: encoder.chunks(0))
+
+
+def decode_octree(
+    chunks: Sequence[Chunk],
+    records: np.ndarray,
+    models: Models,
+    workers: Workers,
+    reference: Reference | None,
+) -> bool:
+    """Fill in the positions, if they are an exact octree. Says whether they are."""
+    if not (octree := next((chunk for chunk in chunks if chunk.coder in WALKS), None)):
+        return False
+    if octree.fields != position_numbers(records.dtype) or not octree.fields:
+        raise damaged("an octree names fields that are not the positions")
+    hops = next((chunk.payload for chunk in chunks if chunk.coder is Coder.ORDER), None)
+    decode(octree.payload, hops, position_columns(records), models, workers, WALKS[octree.coder])
+    return True

@@ -8,8 +8,8 @@ import numpy as np
 
 from puncta.cloud import AXES, Cloud, Layout, frame_of, position_fields, spelled
 from puncta.errors import SettingsError
-from puncta.stream.container import MAX_TILE_BYTES, MAX_TILE_RECORDS
 from puncta.stream.index import Box
+from puncta.stream.limits import MAX_TILE_BYTES, MAX_TILE_RECORDS
 
 
 def names_of(dtype: np.dtype) -> tuple[str, ...]:

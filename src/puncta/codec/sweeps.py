@@ -7,10 +7,12 @@ import numpy as np
 from puncta.cloud import field_of
 from puncta.codec.records import names_of
 from puncta.geometry.scan import exact, readings
+from puncta.geometry.scan.analysis import Analysis
 from puncta.geometry.scan.exact import Sweep
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
+from puncta.values.reference import Reference
 from puncta.workers import Workers
 
 RING_NAMES = {"ring", "ring_id", "channel", "laser", "laser_id", "laser_number", "beam", "line"}
@@ -31,8 +33,28 @@ def ring_labels(records: np.ndarray) -> np.ndarray | None:
     return None
 
 
+def start_sweep(
+    analysis: Analysis,
+    numbers: tuple[int, ...],
+    models: Models,
+    workers: Workers,
+    reference: Reference | None,
+) -> tuple[Callable[[], Sweep], Callable[[], list[Chunk]]]:
+    """What waits for the ticks, and for the chunks of the fields with these `numbers`."""
+    sweep, payload, visits = exact.start_encoding(analysis, models, workers)
+    return sweep, lambda: [
+        Chunk(Coder.SWEEP, numbers, (), payload()),
+        Chunk(Coder.ORDER, (), (0,), visits()),
+    ]
+
+
 def start_readings(
-    sweep: Sweep, records: np.ndarray, fields: Iterable[int], models: Models, workers: Workers
+    sweep: Sweep,
+    records: np.ndarray,
+    fields: Iterable[int],
+    models: Models,
+    workers: Workers,
+    reference: Reference | None,
 ) -> dict[int, Callable[[], Chunk]]:
     """For each of the fields that suit it, what waits for the chunk."""
 
@@ -52,6 +74,7 @@ def decode_sweep(
     numbers: tuple[int, ...],
     models: Models,
     workers: Workers,
+    reference: Reference | None,
 ) -> None:
     """Fill in the positions, which have these field `numbers`, and the fields along the rings."""
     own = [chunk for chunk in chunks if chunk.coder in (Coder.SWEEP, Coder.RINGS)]

@@ -13,6 +13,7 @@ from puncta.attributes.options import Options
 from puncta.cloud import field_of
 from puncta.codec import fallback
 from puncta.codec.field_chunks import FieldEncoder, attribute_order
+from puncta.codec.motion import find_motion, followed, led_by
 from puncta.codec.mover import Aim
 from puncta.codec.moving import move
 from puncta.codec.positions import (
@@ -29,6 +30,7 @@ from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder, bytes_in
 from puncta.values.bits import runs_of
 from puncta.values.further import uses_wide_net
+from puncta.values.reference import Reference
 from puncta.values.slabs import Slab
 from puncta.workers import Workers
 
@@ -51,6 +53,7 @@ class TileSettings:
     geometry_codec: str = "auto"
     effort: str = "default"
     follows_scanner: bool = True
+    reference: Reference | None = None
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,9 @@ def exact_positions(
 ) -> Positions:
     deep = is_deep(codec := settings.geometry_codec, settings.effort)
     encode = encode_positions if settings.follows_scanner else without_rings
+    steps = settings.steps or (None,) * 3
     return encode(
-        records, settings.reorder, settings.steps or (None,) * 3, models, workers, codec, deep
+        records, settings.reorder, steps, models, workers, codec, deep, settings.reference
     )
 
 
@@ -79,7 +83,8 @@ def code_geometry(
     """Also gives the records that the positions belong to, and how far they have moved."""
     if settings.aim is None:
         return exact_positions(records, settings, models, workers), records, 0.0
-    moved = move(records, settings.aim, settings.lossy is not None, models, workers)
+    is_lossy = settings.lossy is not None
+    moved = move(records, settings.aim, is_lossy, models, workers, settings.reference)
     return Positions([moved.chunk].copy, True), moved.records, moved.error
 
 
@@ -98,7 +103,9 @@ def survey_of(
     if survey is None or settings.geometry_codec == "scan" or survey.is_clear():
         return survey
     sample = survey.sample()
-    plain = TileEncoder(sample, replace(settings, lossy=None), models, workers, may_survey=False)
+    plain = TileEncoder(
+        sample, replace(settings, lossy=None, reference=None), models, workers, may_survey=False
+    )
     trial = as_survey(sample)
     size = bytes_in(trial.encode(settings.effort, models, workers)) if trial else np.inf
     return survey if size < bytes_in(plain.code(None).chunks) else None
@@ -134,12 +141,15 @@ class TileEncoder:
             self.groups = field_encoders(records, columns, options, workers)
         else:
             self.groups = (
-                lossy.group_encoders(records, columns, options, workers) if options else []
+                lossy.group_encoders(records, columns, options, workers, settings.reference)
+                if options
+                else []
             )
         taken = {field for encoder in self.groups for field in encoder.group.fields}
         self.surveyed = set(attribute_order(records.dtype)) - taken if survey else set()
         self.records, self.source_rows = records, positions.source_rows
         self.models, self.workers, self.uses_octree = models, workers, positions.uses_octree
+        self.reference = settings.reference
         self.position_chunks, self.sweep = cache(positions.chunks), positions.sweep
         self.field_chunks = cache(self.start_exact(records, taken))
         is_free = options is not None and options.may_be_exact
@@ -150,14 +160,18 @@ class TileEncoder:
         self, records: np.ndarray, left_out: Container[int]
     ) -> Callable[[int], list[Chunk]]:
         """The result waits for the chunks, given how many precede them."""
-        models, workers = self.models, self.workers
+        models, workers, reference = self.models, self.workers, self.reference
         in_order = attribute_order(records.dtype, not uses_wide_net(models, len(records)))
         wanted = [f for f in in_order if f not in self.surveyed and f not in left_out]
-        rings = start_readings(self.sweep(), records, wanted, models, workers) if self.sweep else {}
+        rings = (
+            start_readings(self.sweep(), records, wanted, models, workers, reference)
+            if self.sweep
+            else {}
+        )
         fields = dict.fromkeys(field for field in wanted if field not in rings)
         columns = position_columns(records)
         slabs = Slab.suiting(models, len(records), columns, self.uses_octree) if fields else []
-        encoder = FieldEncoder(Coder.VALUES, records, fields, slabs, models, workers)
+        encoder = FieldEncoder(Coder.VALUES, records, fields, slabs, models, workers, reference)
         return lambda before: encoder.chunks(before) + [wait() for wait in rings.values()]
 
     def fixed_bytes(self) -> int:
@@ -191,7 +205,22 @@ def exact_may_win(records: np.ndarray, approximate: Sequence[Chunk]) -> bool:
     return quick_size * len(records) / len(sample) * BEST_EXACT_GAIN < bytes_in(approximate)
 
 
+def with_motion(
+    records: np.ndarray, settings: TileSettings, workers: Workers
+) -> tuple[Chunk | None, TileSettings]:
+    """Moves the settings' reference onto the records, or drops it if it is of no use."""
+    if (before := settings.reference) is None:
+        return None, settings
+    error = settings.aim.error if settings.aim else 0.0
+    quality = settings.quality if settings.lossy else None
+    motion = find_motion(records, before, error, quality, settings.effort, workers)
+    reference = followed(motion, before, workers) if motion else None
+    return motion, replace(settings, reference=reference)
+
+
 def encode_tile(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> CodedTile:
-    return TileEncoder(records, settings, models, workers).code(settings.quality)
+    motion, settings = with_motion(records, settings, workers)
+    coded = TileEncoder(records, settings, models, workers).code(settings.quality)
+    return replace(coded, chunks=led_by(motion, coded.chunks)) if motion else coded

@@ -1,12 +1,13 @@
 """What a lossy geometry coder is given, and what it gives back. docs/hybrid.md has the frame."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Self
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from puncta.nn.models import Models
-from puncta.stream.container import MAX_TILE_RECORDS
+from puncta.stream.limits import MAX_TILE_RECORDS
 from puncta.values.bits import spread_sample
 from puncta.values.scales import Grid
 from puncta.values.scaling import evenly_scaled
@@ -28,6 +29,10 @@ class Bounds(NamedTuple):
     """Whether the grid is one of whole numbers, to which decoded points are then rounded."""
     previous: np.ndarray | None = None
     """In a predicted frame, the points of the frame before, moved by the coded motion: 3 x n."""
+    inherited: Mapping[str, Any] = MappingProxyType({})
+    """What that frame's coders left in `learnt`."""
+    learnt: dict[str, Any] | None = None
+    """Where this part's encoder and decoder leave the same to the next frame."""
 
     @classmethod
     def of(cls, positions: np.ndarray, stays_whole: bool) -> Self:

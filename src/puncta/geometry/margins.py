@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from puncta.geometry.lossy import Bounds, Points
-from puncta.stream.container import MAX_TILE_RECORDS
+from puncta.stream.limits import MAX_TILE_RECORDS
 
 ERRORS, SPACINGS = 4, 1  # a margin's width is the sum of these
 NARROWING = 0.7  # of margins that make more points than a coder takes

@@ -92,12 +92,21 @@ class Models:
 
     @classmethod
     def for_effort(
-        cls, effort: str, own: Model | None = None, *, lossy: bool = False, deep: bool = False
+        cls,
+        effort: str,
+        own: Model | None = None,
+        *,
+        lossy: bool = False,
+        deep: bool = False,
+        predicted: bool = False,
     ) -> Self:
-        """`lossy` adds the nets of lossy attributes, and `deep` those of UniFHiD."""
+        """Each flag adds nets: for `lossy` attributes, UniFHiD's, and for `predicted` frames."""
         exact = "default" if effort == "best" else effort
         names = [f"values-{effort}", exact, f"sweep-{exact}", f"survey-{effort}"]
         names += [f"raht-{effort}"] * lossy + ["unifhid"] * deep
+        if predicted:
+            names += [f"octree-inter-{exact}", f"values-inter-{effort}", f"sweep-inter-{exact}"]
+            names += [f"raht-inter-{effort}"] * lossy
         chosen = [shipped_models()[name] for name in names if name in shipped_models()]
         if own and not any(name in model.nets for model in chosen for name in own.nets):
             raise SettingsError(

@@ -1,8 +1,9 @@
 """The unit that a tile is made of."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 ENTRY_BYTES = 8  # of a chunk's entry and checksum
 
@@ -25,6 +26,9 @@ class Coder(IntEnum):
     SURVEY = 12
     LOSSY_UNIFHID = 13
     LOSSY_SCAN = 14
+    MOTION = 15
+    RIGID_MOTION = 16
+    REPEAT = 17
 
     @property
     def label(self) -> str:
@@ -41,6 +45,11 @@ class Chunk:
     fields: tuple[int, ...]
     reads: tuple[int, ...]
     payload: bytes
+    learnt: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """Not stored: what coding it leaves to the next frame, such as an adapted net.
+
+    Its encoder and its decoder fill in the same.
+    """
 
 
 def bytes_in(chunks: Iterable[Chunk]) -> int:

@@ -16,14 +16,13 @@ import xxhash
 from puncta.errors import StreamError
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.index import HASH_BYTES, Box, Index, TailEntry, TileEntry
+from puncta.stream.limits import MAX_TILE_RECORDS
 from puncta.stream.wire import CHECK_BYTES, Cursor, block, check, damaged, listed, varint
 
 MAGIC = b"\x89PNC"
 VERSION = 1
 SYNC_MARK = b"\xf5\x1cTILE"
 INDEX_SIZE_BYTES = 4
-MAX_TILE_RECORDS = 1 << 20
-MAX_TILE_BYTES = 64 << 20
 
 ContentHash = xxhash.xxh3_64
 

@@ -11,7 +11,7 @@ from puncta.geometry.matching import Pairing
 from puncta.geometry.unifhid.offsets import points_from
 from puncta.geometry.unifhid.reconstruction import Candidates
 from puncta.geometry.unifhid.source import LEAVES, Leaves
-from puncta.stream.container import MAX_TILE_RECORDS
+from puncta.stream.limits import MAX_TILE_RECORDS
 from puncta.values.morton import morton_codes
 from puncta.workers import Workers
 

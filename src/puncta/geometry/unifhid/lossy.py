@@ -21,7 +21,7 @@ from puncta.geometry.unifhid.reconstruction import (
 )
 from puncta.geometry.unifhid.source import FINER_LEVELS, Leaves, Tree
 from puncta.nn.models import Models
-from puncta.stream.container import MAX_TILE_RECORDS
+from puncta.stream.limits import MAX_TILE_RECORDS
 from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder
 from puncta.stream.wire import Cursor, damaged
 from puncta.values.morton import distinct, morton_codes

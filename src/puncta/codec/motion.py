@@ -1,0 +1,62 @@
+"""The first chunk of a predicted tile, which moves the frame before onto it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from puncta.codec.moved import EVEN, positions_of
+from puncta.codec.positions import position_numbers, seems_spun
+from puncta.codec.records import take
+from puncta.geometry.motion import field, rigid
+from puncta.stream.chunk import Chunk, Coder
+from puncta.values.reference import Reference
+from puncta.workers import Workers
+
+FOLLOWERS = {Coder.RIGID_MOTION: rigid.follow, Coder.MOTION: field.follow}
+
+
+def places_of(records: np.ndarray) -> np.ndarray:
+    if not position_numbers(records.dtype):
+        return np.full((3, len(records)), np.nan)
+    positions, usable = positions_of(records, EVEN)
+    positions[:, ~usable] = np.nan
+    return positions
+
+
+def reference_to(records: np.ndarray, chunks: Sequence[Chunk]) -> Reference:
+    """For the frame after one that these chunks decoded to."""
+    learnt = {name: state for chunk in chunks for name, state in chunk.learnt.items()}
+    return Reference(records, places_of(records), learnt)
+
+
+def find_motion(
+    records: np.ndarray,
+    before: Reference,
+    error: float,
+    quality: float | None,
+    effort: str,
+    workers: Workers,
+) -> Chunk | None:
+    """None if the frame before has nothing to tell."""
+    positions = places_of(records)
+    rows = np.flatnonzero(~np.isnan(positions[0]))
+    if not len(rows) or np.isnan(before.places[0]).all():
+        return Chunk(Coder.MOTION, (), (), b"")
+    is_spun = seems_spun(records)
+    if len(rows) < len(records):
+        records, positions = take(records, rows), positions.take(rows, axis=1)
+    if is_spun:
+        return Chunk(Coder.RIGID_MOTION, (), (), rigid.search(positions, before, workers))
+    payload = field.search(records, positions, before, error, quality, effort, workers)
+    return None if payload is None else Chunk(Coder.MOTION, (), (), payload)
+
+
+def followed(motion: Chunk, before: Reference, workers: Workers) -> Reference:
+    """An empty payload moves nothing."""
+    return FOLLOWERS[motion.coder](motion.payload, before, workers) if motion.payload else before
+
+
+def led_by(motion: Chunk, chunks: Sequence[Chunk]) -> list[Chunk]:
+    shifted = (replace(c, reads=(0, *(read + 1 for read in c.reads))) for c in chunks)
+    return [motion, *shifted]

@@ -1,0 +1,1 @@
+"""How the frame before is moved onto the one being coded."""
