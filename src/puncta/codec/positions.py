@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from puncta.codec.records import middle_of, names_of
 from puncta.codec.sweeps import ring_labels, start_sweep
 from puncta.geometry import order
 from puncta.geometry.octree import code_tree
+from puncta.geometry.past import Past
 from puncta.geometry.scan import exact
 from puncta.geometry.scan.analysis import Analysis
 from puncta.geometry.scan.rings import storage_of
@@ -102,7 +103,7 @@ def without_rings(
     if codec == "scan":
         return scan()
     voxels, rule = on_grid(records)
-    octree = partial(as_octree, records, voxels, rule, models, workers, deep)
+    octree = partial(as_octree, records, voxels, rule, models, workers, deep, reference)
     is_plain = not any(voxels.shifts) and (rule.is_exact if rule else voxels.is_dense())
     if is_plain or codec != "auto":
         return octree()
@@ -122,6 +123,10 @@ def size_of(positions: Positions) -> int:
     return sum(len(chunk.payload) for chunk in positions.chunks())
 
 
+def past_of(reference: Reference | None, learnt: dict[str, Any]) -> Past:
+    return Past(reference.places, reference.learnt, learnt) if reference else Past(learnt=learnt)
+
+
 def as_octree(
     records: np.ndarray,
     voxels: Voxels,
@@ -129,6 +134,7 @@ def as_octree(
     models: Models,
     workers: Workers,
     deep: bool = False,
+    reference: Reference | None = None,
 ) -> Positions:
     """With no `rule`, the order is given up."""
     rows = slice(None) if rule else voxels.traversal
@@ -136,11 +142,13 @@ def as_octree(
     walk = WALKS[coder]
     if deep and not voxels.is_dense():
         walk = partial(unifhid.code_tree, origin=voxels.origin())
-    tree = start_encoding(voxels, position_columns(records), rows, models, workers, walk)
+    learnt: dict[str, Any] = {}
+    past = past_of(reference, learnt)
+    tree = start_encoding(voxels, position_columns(records), rows, models, workers, walk, past)
     ordering = [workers.submit(order.pack, rule, voxels.traversal, *voxels.grid())] if rule else []
 
     def chunks() -> list[Chunk]:
-        octree = Chunk(coder, position_numbers(records.dtype), (), tree())
+        octree = Chunk(coder, position_numbers(records.dtype), (), tree(), learnt)
         return [octree, *(Chunk(Coder.ORDER, (), (0,), task.result()) for task in ordering)]
 
     return Positions(chunks, True, None if rule else voxels.traversal)
@@ -175,5 +183,6 @@ def decode_octree(
     if octree.fields != position_numbers(records.dtype) or not octree.fields:
         raise damaged("an octree names fields that are not the positions")
     hops = next((chunk.payload for chunk in chunks if chunk.coder is Coder.ORDER), None)
-    decode(octree.payload, hops, position_columns(records), models, workers, WALKS[octree.coder])
+    walk, past = WALKS[octree.coder], past_of(reference, octree.learnt)
+    decode(octree.payload, hops, position_columns(records), models, workers, walk, past)
     return True

@@ -23,6 +23,7 @@ from puncta.geometry.neighbourhood import (
     root,
     split,
 )
+from puncta.geometry.past import NO_PAST, Past
 from puncta.jit import inline, kernel
 from puncta.nn.adapt import is_learning, learn
 from puncta.nn.functions import flush, sigmoid
@@ -231,6 +232,7 @@ def code_tree(
     models: Models,
     levels: Sequence[np.ndarray | None],
     most_cells: int,
+    past: Past = NO_PAST,
 ) -> tuple[RangeCoder, np.ndarray]:
     """Code a tree whose `levels` are masks, or None to a decoder. Gives its cells in order."""
     octree, level = LevelCoder(models["octree"]), root()

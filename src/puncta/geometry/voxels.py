@@ -1,7 +1,7 @@
 """Positions through the octree: a grid, the cells in use, the points in each, their low bits."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from puncta.geometry import order
 from puncta.geometry.duplicates import code_duplicates
 from puncta.geometry.octree import code_tree, masks_of
+from puncta.geometry.past import NO_PAST, Past, in_cells
 from puncta.nn.models import Models
 from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder
 from puncta.stream.wire import Cursor, blob, damaged, listed, varint
@@ -22,10 +23,11 @@ from puncta.values.slabs import slab_count
 from puncta.workers import Workers
 
 SEPARATED = 0.95  # the share of the cells that a level has when its points stand alone
+PREDICTED = 32  # added to the depth in a payload that reads the frame before
 LONELY_LEVELS = 2  # levels below that one in which neighbours still tell something
 
 Walk = Callable[
-    [RangeCoder, Models, Sequence[np.ndarray | None], int], tuple[RangeCoder, np.ndarray]
+    [RangeCoder, Models, Sequence[np.ndarray | None], int, Past], tuple[RangeCoder, np.ndarray]
 ]
 """What codes a tree: `octree.code_tree`, or one like it."""
 
@@ -105,19 +107,26 @@ def noise_levels(codes: np.ndarray) -> int:
     return max(int(parting_level[int(len(parting_level) * (1 - SEPARATED))]) - LONELY_LEVELS, 0)
 
 
-def encode_slab(codes: np.ndarray, depth: int, models: Models, walk: Walk = code_tree) -> bytes:
+def encode_slab(
+    codes: np.ndarray, depth: int, models: Models, walk: Walk = code_tree, past: Past = NO_PAST
+) -> bytes:
     starts = run_starts(codes)
     distinct = codes if len(starts) == len(codes) else codes[starts]
-    coder, cells = walk(new_encoder(), models, masks_of(distinct, depth), len(codes))
+    coder, cells = walk(new_encoder(), models, masks_of(distinct, depth), len(codes), past)
     if len(starts) < len(codes):
         coder = code_duplicates(coder, cells, np.diff(starts, append=len(codes)), len(codes))
     return varint(len(codes)) + blob(finish(coder))
 
 
 def decode_slab(
-    count: int, payload: bytes, depth: int, models: Models, walk: Walk = code_tree
+    count: int,
+    payload: bytes,
+    depth: int,
+    models: Models,
+    walk: Walk = code_tree,
+    past: Past = NO_PAST,
 ) -> np.ndarray:
-    coder, cells = walk(new_decoder(payload), models, [None] * depth, count)
+    coder, cells = walk(new_decoder(payload), models, [None] * depth, count, past)
     if cells.shape[1] == count:
         return cells
     counts = np.ones(cells.shape[1], np.int64)
@@ -134,8 +143,12 @@ def start_encoding(
     models: Models,
     workers: Workers,
     walk: Walk = code_tree,
+    past: Past = NO_PAST,
 ) -> Callable[[], bytes]:
-    """`rows` is the order of the decoded records. Call the result to wait for the payload."""
+    """`rows` is the order of the decoded records. Call the result to wait for the payload.
+
+    The places of `past` are in stored units.
+    """
     codes, depth = voxels.codes, depth_of(voxels.codes)
     is_halved = walk is code_tree and slab_count(len(codes)) > 1
     middle = np.searchsorted(codes, codes[len(codes) // 2]) if is_halved else 0
@@ -148,14 +161,25 @@ def start_encoding(
             packed += blob(pack_digits(cells >> shift, 1 << shift, cells & (1 << shift) - 1))
         return packed
 
-    trees = [workers.submit(encode_slab, slab, depth, models, walk) for slab in slabs]
+    if past.places is not None:
+        scales = [axis.scale for axis in voxels.axes]
+        past = past._replace(places=in_cells(past.places, scales, voxels.shifts))
+    trees = [
+        workers.submit(encode_slab, slab, depth, models, walk, past._replace(slab=number))
+        for number, slab in enumerate(slabs)
+    ]
     jobs = zip(positions, voxels.axes, voxels.shifts, strict=True)
     axes = [workers.submit(pack_axis, *job) for job in jobs]
     return lambda: (
-        varint(depth)
+        varint(depth + PREDICTED * (past.places is not None))
         + listed(tree.result() for tree in trees)
         + b"".join(axis.result() for axis in axes)
     )
+
+
+def read_axis(cursor: Cursor, column: np.ndarray) -> tuple[StoredScale, int, bytes]:
+    scale, shift = StoredScale.read(cursor, column.dtype, len(column)), cursor.varint(61)
+    return scale, shift, cursor.blob() if shift else b""
 
 
 def decode(
@@ -165,35 +189,42 @@ def decode(
     models: Models,
     workers: Workers,
     walk: Walk = code_tree,
+    past: Past = NO_PAST,
 ) -> None:
     """Fill in `positions`. Without an order they come as the octree lists them."""
     cursor, count = Cursor.over(payload, "an octree"), len(positions[0])
-    depth = cursor.varint(MORTON_BITS)
+    is_predicted, depth = divmod(cursor.varint(PREDICTED + MORTON_BITS), PREDICTED)
+    if depth > MORTON_BITS:
+        raise damaged("an octree is too deep")
     slabs = cursor.listed(lambda: (cursor.varint(count), cursor.blob()))
     sizes = [size for size, _ in slabs]
     if sum(sizes) != count or not all(sizes) or len(sizes) > slab_count(count):
         raise damaged("an octree has the wrong number of points")
-    trees = [workers.submit(decode_slab, *slab, depth, models, walk) for slab in slabs]
+    scales, shifts, digits = zip(*(read_axis(cursor, column) for column in positions), strict=True)
+    cursor.finish()
+    if not is_predicted:
+        past = Past(learnt=past.learnt)
+    elif past.places is None:
+        raise damaged("an octree is predicted, but no frame precedes it")
+    else:
+        past = past._replace(places=in_cells(past.places, [s.scale for s in scales], shifts))
+    trees = [
+        workers.submit(decode_slab, *slab, depth, models, walk, past._replace(slab=number))
+        for number, slab in enumerate(slabs)
+    ]
     hops = workers.submit(order.unpack, order_payload or bytes([order.UNNAMED]), count)
 
-    def join_axis(axis: int, limit: int, shift: int, digits: bytes) -> np.ndarray:
+    def join_axis(axis: int) -> np.ndarray:
+        limit, shift = scales[axis].scale.limit, shifts[axis]
         cells = np.concatenate([tree.result()[axis] for tree in trees])
         if int(cells.max()) << shift >= limit:
             raise damaged("a point lies outside its grid")
         if shift:
-            return cells.astype(np.int64) << shift | unpack_digits(cells, 1 << shift, digits)
+            return cells.astype(np.int64) << shift | unpack_digits(cells, 1 << shift, digits[axis])
         return narrowest(cells, limit)
 
     wait(trees)  # here, as a waiting task would hold a worker from the next tile
-    scales: list[StoredScale] = []
-    axes: list[Future[np.ndarray]] = []
-    for axis, column in enumerate(positions):
-        scales.append(StoredScale.read(cursor, column.dtype, count))
-        shift = cursor.varint(61)
-        digits = cursor.blob() if shift else b""
-        axes.append(workers.submit(join_axis, axis, scales[-1].scale.limit, shift, digits))
-    cursor.finish()
-    cells, (rule, places) = [axis.result() for axis in axes], hops.result()
+    cells, (rule, places) = workers.map(join_axis, range(3)), hops.result()
     rows = order.arranged(rule, cells, [stored.scale.zero for stored in scales])
     if places is not None:
         rows = places if rows is None else rows[places]

@@ -6,6 +6,7 @@ import numpy as np
 
 from puncta.geometry.neighbourhood import split
 from puncta.geometry.octree import count_children
+from puncta.geometry.past import NO_PAST, Past
 from puncta.geometry.unifhid.descent import Descent
 from puncta.geometry.unifhid.source import Tree
 from puncta.nn.models import Models
@@ -43,6 +44,7 @@ def code_tree(
     models: Models,
     levels: Sequence[np.ndarray | None],
     most_cells: int,
+    past: Past = NO_PAST,
     origin: Sequence[int] | None = None,
 ) -> tuple[RangeCoder, np.ndarray]:
     """As `octree.code_tree`. To encode a sparse cloud, give the cell at which its axes meet."""
