@@ -11,7 +11,7 @@ from puncta.geometry.motion.lattice import (
     occupied,
 )
 from puncta.geometry.motion.residuals import MOVE_UNIT, decode_moves
-from puncta.geometry.motion.search import GREATEST_UNIT, LEAST_UNIT, search_field, span_of
+from puncta.geometry.motion.search import GREATEST_UNIT, LEAST_UNIT, Frame, search_field, span_of
 from puncta.stream.range_coder import new_decoder
 from puncta.stream.wire import Cursor, damaged, reals, varint
 from puncta.values.reference import Reference
@@ -34,8 +34,8 @@ def search(
     `positions` are those of the `records`, 3 x n and finite. `error` is what their geometry will
     be coded to, or 0, and `quality` that of any lossy attributes.
     """
-    earlier = before.records, before.places
-    if not (found := search_field((records, positions), earlier, error, quality, effort)):
+    now, earlier = Frame(records, positions), Frame(before.records, before.places)
+    if not (found := search_field(now, earlier, error, quality, effort)):
         return None
     shift, box, levels, residuals = found
     if not (box and levels):

@@ -12,15 +12,15 @@ import numpy as np
 from puncta.geometry.kd_tree import Search, Tree, build_tree, find_nearest, new_search
 from puncta.geometry.motion.elastic import Pulls, System
 from puncta.geometry.motion.lattice import TICK_BITS, Lattice, Spots
-from puncta.geometry.motion.surface import LUMA, MASS, PLACE, Patches, Surface, dot
+from puncta.geometry.motion.surface import LUMA, MASS, PLACE, Patches, Surface, dot, times
 from puncta.jit import kernel
 
 CANDIDATES = 4
 TURN_COST, LUMA_COST = 2.0, 1 / 30**2  # against a squared distance of one patch
 SLIDE_SHARE = 0.05  # of a far match's pull, that acts along the surface too
-LEAST_MISS, LEAST_LUMA_MISS = 0.05, 0.5
+LEAST_MISS, LEAST_LUMA_MISS = 0.12, 0.5
 OUTLIER = 3.0  # times the median miss, where a pull has half its weight
-LUMA_SHARE = 1.0
+LUMA_SHARE, LUMA_SLIP = 1.0, 0.3
 RIDGE = 1e-3
 
 
@@ -129,10 +129,8 @@ class Misses(NamedTuple):
 class Fit:
     """The `source`'s moves so far, which are at the nodes of `lattice` and add to `shift`."""
 
-    def __init__(
-        self, source: Surface, target: Surface, lattices: Sequence[Lattice], is_coloured: bool
-    ) -> None:
-        self.source, self.target, self.is_coloured = source, target, is_coloured
+    def __init__(self, source: Surface, target: Surface, lattices: Sequence[Lattice]) -> None:
+        self.source, self.target, self.lattices = source, target, lattices
         self.lattice, *self.finer = lattices
         self.moves = np.zeros((len(self.lattice.nodes), 3), np.float32)
         self.origin = ((source.box.low - target.box.low) / source.box.unit)[:, None]
@@ -169,7 +167,10 @@ class Fit:
             reach = max(side, (1 << stage.lattice) / 4)
             return far_pulls(moved, *self.goal(stage), side, reach)
         misses = self.misses(stage, moves)
-        luma_worth = LUMA_SHARE * self.is_coloured * (misses.usual_height / misses.usual_luma) ** 2
+        # Misses that a small move could explain are no reason to doubt colour.
+        steepness = np.sqrt(np.mean(dot(patches.slopes, patches.slopes)))
+        noise = max(min(misses.usual_luma, LUMA_SLIP * steepness), LEAST_LUMA_MISS)
+        luma_worth = LUMA_SHARE * self.source.is_coloured * (misses.usual_height / noise) ** 2
         return misses.pulls(patches, 1.0, luma_worth)
 
     def start(self, stage: Stage) -> None:
@@ -204,4 +205,4 @@ def spots_of(patches: Patches, lattice: Lattice) -> Spots:
 
 def from_rest(further: Pulls, moves: np.ndarray) -> Pulls:
     """Pulls on places that have made `moves`, as pulls on their whole moves."""
-    return further._replace(forces=further.forces + np.einsum("abn,bn->an", further.metrics, moves))
+    return further._replace(forces=further.forces + times(further.metrics, moves))

@@ -1,15 +1,17 @@
 """The encoder's side of a body's motion: its scale, how hard to look and what it is worth."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from puncta.formats.colour import SPELLINGS
 from puncta.geometry.lossy import Bounds
-from puncta.geometry.motion.fitting import Fit, Stage, from_rest, spots_of
+from puncta.geometry.motion.elastic import Pulls
+from puncta.geometry.motion.fitting import Fit, Stage, spots_of
 from puncta.geometry.motion.lattice import MOST_CELLS, OUTSIDE, WIDEST, Box, codes_at, lattices_over
-from puncta.geometry.motion.surface import Surface
+from puncta.geometry.motion.surface import Surface, dot, times
 from puncta.geometry.motion.thrift import encode_moves
 from puncta.values.bits import spread_sample
 from puncta.values.morton import distinct
@@ -43,11 +45,19 @@ PLANS = {
 }
 FEWEST_POINTS = 64
 WHOLE_FRAME = 1.5  # times a tile's points, up to which the frame before is taken to match all of it
+STRAYS = 200  # one point in so many may lie far from the rest
 TILE_MARGIN = 64  # in units
 LEAST_UNIT, GREATEST_UNIT = 1e-30, 1e30
 SURFACE_FILL = 2.2  # points to a cell of two units, from which they count as a surface
-LEAST_MATCHED = 0.3
+LEAST_MATCHED = 0.3  # of a frame, for the one before to be of use
+BLUR = 4.5  # the side of the finest patches of a lossy frame, in errors
+SHIFT_BITS = 100  # with what a frame saves by having no motion at all
 LUMA_WEIGHTS = 0.2126, 0.7152, 0.0722
+
+
+class Frame(NamedTuple):
+    records: np.ndarray
+    places: np.ndarray
 
 
 class Found(NamedTuple):
@@ -79,7 +89,10 @@ def span_of(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def bulk_span(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The span, less any points that lie far from the rest."""
     sample = spread_sample(places.T)
-    first, last = np.nanquantile(sample, [0.005, 0.995], axis=0)
+    sample = np.sort(sample[~np.isnan(sample[:, 0])], axis=0)
+    if not len(sample):
+        return span_of(places)
+    first, last = sample[len(sample) // STRAYS], sample[-1 - len(sample) // STRAYS]
     (low, high), room = span_of(places), (last - first).max()
     return np.fmax(low, first - room), np.fmin(high, last + room)
 
@@ -107,70 +120,81 @@ def worths(error: float, quality: float | None, usual_luma: float) -> tuple[floa
     return height, 0.1 / (4 * usual_luma**2 + step**2 / 2 + 1)
 
 
+def plain_shift(positions: np.ndarray, places: np.ndarray) -> np.ndarray | None:
+    """The one shift that takes each place to the position in its row, if there is one."""
+    if positions.shape != places.shape:
+        return None
+    shift = positions[:, :1] - places[:, :1]
+    is_same = all((places[:, ::n] + shift == positions[:, ::n]).all() for n in (997, 1))
+    return shift[:, 0] if is_same else None
+
+
+def stages_for(effort: str, error: float) -> list[Stage]:
+    """A lossy frame has nothing to tell at scales under its `error`, which is in units."""
+    finest = round(math.log2(max(BLUR * error, 2)))
+    stages = [stage._replace(scale=max(stage.scale, finest)) for stage in PLANS[effort]]
+    return [stage._replace(lattice=max(stage.lattice, stage.scale + 2)) for stage in stages]
+
+
+def surfaces_of(frames: Sequence[Frame], boxes: Sequence[Box], scale: int) -> list[Surface]:
+    lumas = [lumas_of(frame.records) for frame in frames]
+    is_coloured = all(each is not None for each in lumas)
+    return [
+        Surface(box, frame.places, each if is_coloured else None, scale)
+        for frame, box, each in zip(frames, boxes, lumas, strict=True)
+    ]
+
+
+def settled(fit: Fit, last: Stage, error: float, quality: float | None) -> Found | None:
+    """What is worth coding of a fit."""
+    patches, box = fit.sample(last)[0], fit.source.box
+    moves = fit.lattice.at(spots_of(patches, fit.lattice), fit.moves)
+    misses, matched = fit.misses(last, moves), LEAST_MATCHED * fit.target.mass
+    if not (np.isfinite(moves).all() and misses.height_weights.sum() > matched):
+        return None
+    height, luma = worths(error, quality, misses.usual_luma)
+    metrics = misses.pulls(patches, height, luma * fit.source.is_coloured).metrics
+
+    def cost_of(shift: np.ndarray) -> float:
+        left = moves - shift[:, None]
+        return float(dot(left, times(metrics, left)).sum()) + SHIFT_BITS * shift.any()
+
+    usual = np.rint(np.median(moves[:, :: moves.shape[1] // 2048 + 1], axis=1))
+    shift = min(np.zeros(3, np.float32), usual, key=cost_of)
+    pulls = Pulls(metrics, times(metrics, moves - shift[:, None]))
+    return Found(shift * np.float64(box.unit), box, *encode_moves(fit.lattices, patches, pulls))
+
+
 @np.errstate(all="ignore")
 def search_field(
-    now: tuple[np.ndarray, np.ndarray],
-    before: tuple[np.ndarray, np.ndarray],
-    error: float,
-    quality: float | None,
-    effort: str,
+    now: Frame, before: Frame, error: float, quality: float | None, effort: str
 ) -> Found | None:
-    """From the records and the places of each frame. None if the two have little in common."""
-    (records, positions), (earlier, places) = now, before
-    if positions.shape == places.shape:
-        shift = positions[:, 0] - places[:, 0]
-        if all((places[:, ::n] + shift[:, None] == positions[:, ::n]).all() for n in (997, 1)):
-            return Found(shift)
-    (low, high), (first, last) = bulk_span(positions), bulk_span(places)
-    if min(len(records), len(earlier)) < FEWEST_POINTS or not (
-        LEAST_UNIT * WIDEST < (high - low).max() < GREATEST_UNIT
-    ):
+    """None if the two frames have little in common."""
+    if (shift := plain_shift(now.places, before.places)) is not None:
+        return Found(shift)
+    (low, high), (first, last) = bulk_span(now.places), bulk_span(before.places)
+    is_tiny = min(len(now.records), len(before.records)) < FEWEST_POINTS
+    if is_tiny or not LEAST_UNIT * WIDEST < (high - low).max() < GREATEST_UNIT:
         return Found(np.zeros(3))
-    unit = unit_of(positions, low, high)
-    if not (is_whole := len(earlier) < WHOLE_FRAME * len(records)):
+    unit = unit_of(now.places, low, high)
+    if not (is_whole := len(before.records) < WHOLE_FRAME * len(now.records)):
         first = np.fmax(first, low - TILE_MARGIN * unit)
         last = np.fmin(last, high + TILE_MARGIN * unit)
-    box = Box(first, last, unit)
+    box, stages = Box(first, last, unit), stages_for(effort, error / unit)
     if not ((first <= last).all() and box.extent < WIDEST - 1):
         return None
-    lumas = [lumas_of(earlier), lumas_of(records)]
-    is_coloured = all(each is not None for each in lumas)
-    coarsening = max(round(math.log2(max(error / unit, 1e-9) * 3)) - 1, 0)
-    stages = [s._replace(scale=max(s.scale, 1 + coarsening)) for s in PLANS[effort]]
-    stages = [s._replace(lattice=max(s.lattice, s.scale + 2)) for s in stages]
-    source, target = (
-        Surface(
-            each,
-            cloud,
-            np.zeros(cloud.shape[1], np.float32) if luma is None or not is_coloured else luma,
-            stages[-1].scale,
-        )
-        for each, cloud, luma in zip(
-            (box, Box(low, high, unit)), (places, positions), lumas, strict=True
-        )
-    )
-    if not len(source[source.finest].codes):
-        return None
-    finest = min(stages[-1].lattice, box.top)
-    while len(source[max(finest, source.finest)].codes) > MOST_CELLS:
-        finest += 1
-    if finest < source.finest:
+    if box.top < stages[-1].scale:
         return Found(np.zeros(3))
-    lattices = lattices_over(source[finest].codes, finest, box.top)
-    fit = Fit(source, target, lattices, is_coloured)
+    source, target = surfaces_of((before, now), (box, Box(low, high, unit)), stages[-1].scale)
+    if not (source.mass and target.mass):
+        return None
+    source.weigh_as(target)
+    finest = min(stages[-1].lattice, box.top)
+    while len(source[finest].codes) > MOST_CELLS:
+        finest += 1
+    fit = Fit(source, target, lattices_over(source[finest].codes, finest, box.top))
     if is_whole:
         fit.start(stages[0])
     for stage in stages:
         fit.run(stage)
-    patches = fit.sample(stages[-1])[0]
-    moves = fit.lattice.at(spots_of(patches, fit.lattice), fit.moves)
-    misses = fit.misses(stages[-1], moves)
-    if not np.isfinite(moves).all() or not misses.height_weights.sum() > LEAST_MATCHED * len(
-        records
-    ):
-        return None
-    shift = np.rint(np.median(moves[:, :: moves.shape[1] // 2048 + 1], axis=1))
-    height, luma = worths(error / unit, quality, misses.usual_luma)
-    pulls = misses.pulls(patches, height, luma * is_coloured)
-    pulls = from_rest(pulls._replace(forces=0 * pulls.forces), moves - shift[:, None])
-    return Found(shift.astype(np.float64) * unit, box, *encode_moves(lattices, patches, pulls))
+    return settled(fit, stages[-1], error / unit, quality)

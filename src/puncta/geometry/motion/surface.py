@@ -181,9 +181,20 @@ class Patches(NamedTuple):
 
 
 class Surface:
-    def __init__(self, box: Box, places: np.ndarray, lumas: np.ndarray, finest: int) -> None:
-        self.box, self.scales = box, {finest: Cells.of(box.ticks(places), lumas, finest)}
-        self.finest = finest
+    def __init__(self, box: Box, places: np.ndarray, lumas: np.ndarray | None, finest: int) -> None:
+        self.box, self.finest, self.is_coloured = box, finest, lumas is not None
+        lumas = np.zeros(places.shape[1], np.float32) if lumas is None else lumas
+        self.scales = {finest: Cells.of(box.ticks(places), lumas, finest)}
+
+    @property
+    def mass(self) -> float:
+        return float(self[self.finest + 2].sums[:, MASS].sum())
+
+    def weigh_as(self, other: "Surface") -> None:
+        """Give it the other's mass to an area, as a lossy frame may have far fewer points."""
+        own, theirs = (each.mass / len(each[self.finest + 2].codes) for each in (self, other))
+        for cells in self.scales.values():
+            cells.sums[:] *= theirs / own
 
     def __getitem__(self, scale: int) -> Cells:
         if scale not in self.scales:
