@@ -90,7 +90,7 @@ def test_force_replaces_the_output(cli, scan):
     ("line", "message"),
     [
         ("encode missing.ply", "missing.ply: No such file"),
-        ("encode .", "not a regular file"),
+        ("encode /dev/null", "not a regular file"),
         ("encode short.ply", "short.ply: cut short"),
         ("encode tiny.ply", "tiny.ply: cut short"),
         ("encode junk.ply", "junk.ply: "),
@@ -102,7 +102,7 @@ def test_force_replaces_the_output(cli, scan):
         ("encode scan.ply -o new.pnc --fields x,purple", "scan.ply: there is no field 'purple'"),
         ("encode scan.ply -o new.pnc --model junk.ply", "junk.ply: not a puncta model"),
         ("encode scan.ply tiny.ply --precision -1", "precision must be positive"),
-        ("encode scan.ply tiny.ply -o new.pnc", "a stream holds one input"),
+        ("encode scan.ply tiny.ply -o new.pnc", "tiny.ply: cut short"),
         ("encode junk.ply junk.ply.gz", "would both become junk.pnc"),
         ("encode scan.ply --effort most", "effort must be"),
         ("encode scan.ply --threads many", "--threads"),

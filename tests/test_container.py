@@ -9,7 +9,7 @@ import pytest
 import puncta
 from puncta.codec import whole_file
 from puncta.codec.decoder import open_stream
-from puncta.codec.header import WholeFileHeader
+from puncta.codec.header import ModelNames, WholeFileHeader
 from puncta.codec.loss import Loss
 from puncta.stream.container import TileWriter, whole_file_stream
 from puncta.stream.wire import Cursor, varint
@@ -19,7 +19,7 @@ from puncta.stream.wire import Cursor, varint
 def tiled(hill, tile_records, monkeypatch):
     """Two tiles and a tail."""
     tile_records(10)
-    monkeypatch.setattr(whole_file, "smaller_stream", lambda *_: None)
+    monkeypatch.setattr(whole_file, "if_smaller", lambda *_: None)
     data = puncta.encode(puncta.Cloud.from_records(hill.records[:20], tail=b"the end"))
     assert puncta.info(data).tiles == 2
     return data
@@ -80,11 +80,11 @@ def test_rebuilding_alone_does_no_harm(tiled, hill):
     [
         ({"suffix": "/../../elsewhere.ply"}, "impossible suffix"),
         ({"suffix": ".later"}, "upgrade"),
-        ({"count": 2**60}, "do not fit the header"),
+        ({"count": 2**30}, "do not fit the header"),
         ({"dtype": np.dtype([("x", "f4")])}, "impossible fields"),
         ({"loss": Loss(steps=(1, 0, 1))}, "impossible precision"),
-        ({"digests": (bytes(8),)}, "upgrade"),
-        ({"own_model": b"not a model"}, "model cannot be read"),
+        ({"models": ModelNames((bytes(8),), b"")}, "upgrade"),
+        ({"models": ModelNames((), b"not a model")}, "model cannot be read"),
     ],
 )
 def test_an_ill_formed_header_is_refused(tiled, change, message):
@@ -114,7 +114,7 @@ def test_the_decoded_content_is_checked(tiled, whole):
     frame = open_stream(io.BytesIO(whole)).frame
     for wrong_frame in (frame, b"not zstd at all"):
         header = WholeFileHeader(".ply", 10**6, bytes(8))
-        assert_refused(whole_file_stream(header.pack(), wrong_frame), "wrong content")
+        assert_refused(whole_file_stream(header.describe(), wrong_frame), "wrong content")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from puncta.codec.output import new_file
 
 @pytest.fixture
 def tiles_only(monkeypatch):
-    monkeypatch.setattr(whole_file, "smaller_stream", lambda *_: None)
+    monkeypatch.setattr(whole_file, "if_smaller", lambda *_: None)
 
 
 def corners_of(mesh):

@@ -3,14 +3,15 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import puncta
 from puncta.cli import terminal
 from puncta.cli.options import Effort, Fields, Force, Threads, output_path
-from puncta.codec.names import STREAM_SUFFIX, is_stream, output_name
+from puncta.cli.pipes import DASH, piping
+from puncta.codec.names import is_stream
 from puncta.errors import FormatError, SettingsError
 
 NOTABLE_ORDER_SHARE = 0.05
@@ -18,11 +19,18 @@ NOTABLE_ORDER_SHARE = 0.05
 
 def encode(
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT", help="Point cloud files, gzipped or not.")
+        list[Path],
+        Argument(metavar="INPUT", help="Files, gzipped or not, folders, or - for standard input."),
     ],
     output: Annotated[
         str | None,
-        Option("--output", "-o", metavar="OUT", help="A file or a folder.  [default: INPUT.pnc]"),
+        Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="A folder, a .pnc file, or -. Several inputs into one file are a sequence.  "
+            "[default: INPUT.pnc]",
+        ),
     ] = None,
     effort: Effort = "default",
     reorder: Annotated[bool, Option("--reorder", help="Give up the order of the points.")] = False,
@@ -46,6 +54,10 @@ def encode(
     allow_loss: Annotated[
         bool, Option("--allow-loss", help="Let lossy geometry drop faces or an organised grid.")
     ] = False,
+    key_interval: Annotated[
+        int | None,
+        Option(metavar="N", help="Frames from one key frame to the next.  [default: 32]"),
+    ] = None,
     geometry_codec: Annotated[
         str, Option(metavar="auto|octree|unifhid|scan", help="The coder of positions.")
     ] = "auto",
@@ -59,6 +71,9 @@ def encode(
     columns: Annotated[
         str | None, Option(metavar="A,B", help="Name the columns of text, NumPy or .bin input.")
     ] = None,
+    format: Annotated[
+        str | None, Option(metavar="NAME", help="That of standard input, if it is text or .bin.")
+    ] = None,
     model: Annotated[
         Path | None, Option(metavar="FILE", help="A model of your own. The stream carries it.")
     ] = None,
@@ -67,10 +82,13 @@ def encode(
         Option("--verify", help="Decode and compare with the input before keeping the output."),
     ] = False,
     threads: Threads = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Spread the work over a Dask cluster.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Compress point clouds, exactly unless a loss is asked for."""
-    from puncta.codec.settings import Settings
+    from puncta.codec.settings import KEY_INTERVAL, Settings
 
     # Checked here, so that a bad option is reported once and not for every input.
     settings = Settings.parse(
@@ -89,50 +107,78 @@ def encode(
         set=own_settings,
         geometry_codec=geometry_codec,
         allow_loss=allow_loss,
+        key_interval=KEY_INTERVAL if key_interval is None else key_interval,
+        scheduler=scheduler,
     )
+    options = {"columns": columns, "force": force, **vars(settings)}
+    is_piped = Path(DASH) in inputs
+    if (is_piped and inputs[1:]) or (format and not is_piped):
+        raise SettingsError("--format goes with - for standard input, and that with no other input")
+    output = output or (DASH if is_piped else None)
+    is_many = len(inputs) > 1 or inputs[0].is_dir()
+    for folder in filter(Path.is_dir, inputs):
+        _say_what_is_passed_over(folder)
+    if not is_piped and _is_folder(output, is_many):
+        _encode_each(inputs, output_path(output, is_folder=True), options, precision)
+        return
+    with piping(output) as pipes:
+        target = pipes.outputs / "stream.pnc" if pipes.sends else _stream_path(output)
+        source = inputs if is_many else pipes.cloud(inputs[0], format)
+        with terminal.progress_bar(inputs[0].name) as progress:
+            summary = puncta.encode_file(source, target, progress=progress, **options)
+        pipes.finish(_closing_line(summary, precision))
+
+
+def _is_folder(output: str | None, is_many: bool) -> bool:
+    """Whether each input gets a stream of its own."""
+    if output is None or output == DASH:
+        return is_many and output is None
+    is_named = output.endswith(("/", os.sep)) or Path(output).is_dir()
+    return is_named or (is_many and not is_stream(Path(output)))
+
+
+def _stream_path(output: str | None) -> Path | None:
+    from puncta import formats
+
+    if (path := output_path(output)) and not path.is_dir():
+        with suppress(FormatError):
+            name = formats.format_of(path)
+            raise SettingsError(f"{output}: a stream under that name would pass for {name}")
+    return path
+
+
+def _say_what_is_passed_over(folder: Path) -> None:
+    from puncta import formats
+
+    clouds = set(formats.clouds_in(folder))
+    others = [
+        path for path in formats.files_in(folder) if path not in clouds and not is_stream(path)
+    ]
+    if clouds and others:
+        more = f" and {len(others) - 1:,} more" * (len(others) > 1)
+        terminal.warn(f"not read as point clouds, and so not encoded: {others[0]}{more}")
+
+
+def _encode_each(
+    inputs: list[Path], folder: Path | None, options: dict[str, Any], precision: str | None
+) -> None:
     failed = False
-    for target, source in _targets(inputs, output).items():
-        try:
-            with terminal.progress_bar(source.name) as progress:
-                summary = puncta.encode_file(
-                    source,
-                    target,
-                    columns=columns,
-                    force=force,
-                    progress=progress,
-                    **vars(settings),
-                )
-        except terminal.EXPECTED_ERRORS as error:
-            terminal.report(error)
-            failed = True
-        else:
-            hints = precision_note(summary.info, precision) + order_hint(summary.info)
-            terminal.say(terminal.closing_line(summary) + hints)
+    with terminal.progress_bar("encoding") as progress:
+        for result in puncta.encode_files(inputs, folder, progress=progress, **options):
+            if isinstance(result, Exception):
+                terminal.report(result)
+                failed = True
+            elif result.skipped:
+                terminal.say(f"{result.source}: skipped, as {result.target} already holds it")
+            else:
+                terminal.say(_closing_line(result, precision))
     if failed:
         raise Exit(1)
 
 
-def _targets(inputs: list[Path], output: str | None) -> dict[Path, Path]:
-    """Each output, and the input that it is made from."""
-    from puncta import formats
-
-    several = len(inputs) > 1
-    if several and output and is_stream(Path(output)) and not Path(output).is_dir():
-        raise SettingsError(f"{output}: a stream holds one input; name a folder for several")
-    if output and not several and not Path(output).is_dir():
-        with suppress(FormatError):
-            name = formats.format_of(Path(output))
-            raise SettingsError(f"{output}: a stream under that name would pass for {name}")
-    destination = output_path(output, is_folder=several)
-    sources: dict[Path, Path] = {}
-    claimed: dict[str, Path] = {}
-    for source in inputs:
-        target = output_name(source, destination, STREAM_SUFFIX)
-        place = os.path.realpath(target)
-        if place in claimed:
-            raise SettingsError(f"{claimed[place]} and {source} would both become {target}")
-        sources[target] = claimed[place] = source
-    return sources
+def _closing_line(summary: "puncta.Summary", precision: str | None) -> str:
+    hints = precision_note(summary.info, precision) + order_hint(summary.info)
+    return terminal.closing_line(summary) + hints
 
 
 def precision_note(info: "puncta.Info", asked: str | None) -> str:

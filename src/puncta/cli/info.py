@@ -9,21 +9,24 @@ from typer import Argument, Option
 
 import puncta
 from puncta.cli import terminal
+from puncta.cli.pipes import piping
 
 LABEL_WIDTH = 40
 
 
 def info(
-    source: Annotated[Path, Argument(metavar="FILE", help="A .pnc file.")],
+    source: Annotated[Path, Argument(metavar="FILE", help="A .pnc file, or -.")],
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show what a stream holds and where its bytes go."""
-    found = puncta.info(source)
+    with piping() as pipes:
+        found = puncta.info(pipes.stream(source))
     if as_json:
         print(json.dumps(asdict(found), indent=2))
         return
     is_moved = found.position_error is not None
     facts = {
+        "frames": f"{found.frames:,}, {found.key_frames:,} of them key" * (found.frames != 1),
         "points": f"{found.points:,}" + f", from {found.source_points:,}" * is_moved,
         "fields": ", ".join(f"{name} {kind}" for name, kind in found.fields.items()),
         "box": found.box and f"{_numbers(found.box[:3])} to {_numbers(found.box[3:])}",

@@ -70,14 +70,21 @@ def position_error(info: "Info") -> str:
     return f"RMS position error {info.position_error:.3g} ({unit})"
 
 
-def closing_line(summary: "Summary") -> str:
+def frames(info: "Info") -> str:
+    return f"{info.frames:,} frames, " * (info.frames != 1)
+
+
+def closing_line(summary: "Summary", is_part: bool = False) -> str:
+    """The rate of a cloud is left out where the target `is_part` of it."""
     info, count = summary.info, points(summary.info.source_points)
     if info.position_error is not None:
         count += f" as {info.points:,}, {position_error(info)}"
+    count += f", {bits_per_point(info.bytes, info.source_points)} bits per point"
+    more = " and the rest" * (info.frames > 1 and summary.target.is_file())
     return (
-        f"{summary.source} ({size(summary.source_bytes)}) -> "
-        f"{summary.target} ({size(summary.target_bytes)}): {count}, "
-        f"{bits_per_point(info.bytes, info.source_points)} bits per point, {summary.seconds:.2f} s"
+        f"{summary.source}{more} ({size(summary.source_bytes)}) -> "
+        f"{summary.target} ({size(summary.target_bytes)}): {frames(info)}"
+        f"{points(summary.points) if is_part else count}, {summary.seconds:.2f} s"
     )
 
 

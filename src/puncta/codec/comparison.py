@@ -80,7 +80,7 @@ class Comparison:
     ) -> None:
         from puncta.codec.moved_comparison import difference  # loads Numba
 
-        error = self._stream.container.index.tiles[number].error
+        error = self._stream.container.head(number).error
         frame = frame_of(self._stream.layout)
         if how := difference(decoded, expected, error, frame, pipeline.workers):
             raise differs(f"{how}, in tile {number}")

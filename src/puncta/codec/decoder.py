@@ -1,79 +1,163 @@
-"""Reads a stream of either body back as runs of records and a tail, checking all on the way."""
+"""Reads one cloud of either body back as runs of records and a tail, checking all on the way."""
 
-import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import zstandard
 
 from puncta import formats
-from puncta.cloud import Cloud, Layout
+from puncta.cloud import Layout
 from puncta.codec.header import TilesHeader, WholeFileHeader
 from puncta.codec.loss import Loss
+from puncta.codec.past import MOST_TAIL_BLOCKS, Past, PastTile, may_be_kept
 from puncta.codec.pipeline import Pipeline
-from puncta.codec.records import drain, joined, names_of, narrow, run_size, with_fields
+from puncta.codec.records import names_of, run_size
+from puncta.codec.skipping import needless
 from puncta.codec.tail import read_tail
-from puncta.errors import SettingsError
+from puncta.errors import SettingsError, StreamError
 from puncta.formats.reader import Reader
 from puncta.formats.source import blocks_of
-from puncta.nn.models import Model, Models, shipped
+from puncta.nn.models import Models
+from puncta.stream.chunk import Coder
 from puncta.stream.container import (
-    Body,
+    MOST_EXPANSION,
     Container,
     ContentHash,
     Tile,
     hash_records,
+    least_bytes,
+    read_whole_file,
 )
+from puncta.stream.envelope import Body, Closing, Opening, size_of
+from puncta.stream.index import Extent, Index, Listing
 from puncta.stream.limits import MAX_TILE_BYTES
-from puncta.stream.wire import damaged
+from puncta.stream.wire import Cursor, damaged
 from puncta.workers import Workers
 
 if TYPE_CHECKING:
     from puncta.attributes.lvac.chunks import GroupField
 
-Fields = tuple[str, ...] | None
+
+class Placed:
+    """A cloud's place in its stream."""
+
+    number: int | None = None
+    """As a frame of a sequence."""
+    name = ""
+    before: Past | None = None
+    is_kept = False
+    """Whether the next frame is predicted from it."""
+    lost: list[str] | None = None
+    """In a salvage, where a tile that fails is noted."""
+    is_partial = False
 
 
-class TiledStream:
-    def __init__(self, container: Container) -> None:
-        self.container = container
-        self.header = header = TilesHeader.unpack(container.header)
+class TiledStream(Placed):
+    def __init__(self, container: Container, header: TilesHeader, is_partial: bool = False) -> None:
+        self.container, self.header, self.is_partial = container, header, is_partial
         self.suffix, self.loss, self.layout = header.suffix, header.loss, header.layout
-        counts = [tile.count for tile in container.index.tiles]
-        self.dtype, self.count, self.source_count = header.dtype, sum(counts), header.count
-        self.run_size = max(counts, default=1)
+        self.dtype, self.count, self.source_count = (
+            header.dtype,
+            container.index.count,
+            header.count,
+        )
+        self.run_size = max((tile.count for tile in container.index.tiles), default=1)
         is_counted = self.count == header.count or self.loss.moved
-        if not is_counted or self.run_size * self.dtype.itemsize > MAX_TILE_BYTES:
+        is_whole = is_partial or (is_counted and container.index.is_in_order)
+        if not is_whole or self.run_size * self.dtype.itemsize > MAX_TILE_BYTES:
             raise damaged("the tiles do not fit the header")
+        if not is_partial and container.size < least_bytes(self.count * self.dtype.itemsize):
+            raise StreamError(
+                f"its points would take over {MOST_EXPANSION:,} times its size, which is the limit"
+            )
+        self._decoded: dict[int, PastTile] = {}
 
-    def runs(self, pipeline: Pipeline) -> Iterator[np.ndarray]:
-        def decode(numbered: tuple[int, Tile]) -> np.ndarray:
-            return self.decode(*numbered, pipeline.workers)[0]
+    def only(self, places: Collection[int]) -> "TiledStream":
+        """Without its other tiles."""
+        index, tiles = self.container.index, self.container.index.tiles
+        dropped = sum(tile.extent.size for at, tile in enumerate(tiles) if at not in places)
+        left = Index([tiles[place] for place in sorted(places)], index.tail)
+        container = Container(self.container.file, left, self.container.size - dropped)
+        fewer = TiledStream(container, self.header, is_partial=True)
+        fewer.lost = self.lost
+        return fewer
 
-        entries = self.container.index.tiles
-        tiles = enumerate(map(self.container.tile, range(len(entries))))
-        pipeline.progress(0, self.count)
-        for entry, records in zip(entries, pipeline.drive(decode, tiles), strict=True):
-            pipeline.progress(entry.first + entry.count, self.count)
-            yield records
+    def runs(
+        self, pipeline: Pipeline, fields: Collection[str] | None = None, cell: float = 0.0
+    ) -> Iterator[np.ndarray]:
+        """Other fields than `fields` may be left at zero, and colour as coarse as `cell`."""
+        entries, names = self.container.index.tiles, names_of(self.dtype)
+        wanted = {at for at, name in enumerate(names) if fields is None or name in fields}
+        is_kept = self.is_kept and may_be_kept(self.count, self.dtype)
+
+        def read(place: int) -> tuple[int, Tile | None, bool]:
+            if place in self._decoded:
+                return place, None, True
+            skipped = () if is_kept else needless(self.container.head(place).chunks, wanted)
+            return place, self.container.tile(place, skipped), not skipped
+
+        def decode(job: tuple[int, Tile | None, bool]) -> np.ndarray | StreamError:
+            place, tile, is_whole = job
+            if tile is None:
+                return self._decoded[place].records
+            try:
+                decoded = self.decode(entries[place].number, tile, pipeline.workers, is_whole, cell)
+            except StreamError as error:
+                return error
+            if is_kept:
+                self._decoded[place] = decoded[0]
+            return decoded[0].records
+
+        pipeline.progress(done := 0, self.count)
+        decoded = pipeline.drive(decode, map(read, range(len(entries))))
+        for entry, records in zip(entries, decoded, strict=True):
+            pipeline.progress(done := done + entry.count, self.count)
+            if not isinstance(records, StreamError):
+                yield records
+            elif self.lost is None or self.number is not None:
+                raise records
+            else:
+                self.lost.append(f"points {entry.first:,} to {entry.first + entry.count - 1:,}")
+                self.count -= entry.count
 
     def decode(
-        self, number: int, tile: Tile, workers: Workers
-    ) -> tuple[np.ndarray, "list[GroupField]"]:
+        self, number: int, tile: Tile, workers: Workers, is_whole: bool = True, cell: float = 0.0
+    ) -> tuple[PastTile, "list[GroupField]"]:
         from puncta.codec.tile_decoder import decode_functions  # loads Numba, which takes 0.4 s
 
         self.check_fields(number, [chunk.fields for chunk in tile.chunks])
-        records, fields = decode_functions(
-            [*tile.chunks], self.dtype, tile.count, self._models, workers
-        )
-        if hash_records(records) != tile.content_hash:
+        before, chunks = self.before, tile.chunks
+        functions: list[GroupField] = []
+        if [chunk.coder for chunk in chunks] == [Coder.REPEAT]:
+            same = before.tiles[number : number + 1] if before else ()
+            if [(each.records.dtype, len(each.records)) for each in same] != [
+                (self.dtype, tile.count)
+            ]:
+                raise damaged(f"tile {number} repeats one that the frame before lacks")
+            decoded = same[0]
+        else:
+            reference = before.reference(number) if before else None
+            records, functions = decode_functions(
+                chunks, self.dtype, tile.count, self._models, workers, reference
+            )
+            decoded = PastTile.of(records, chunks)
+        if is_whole and not cell and hash_records(decoded.records) != tile.content_hash:
             raise damaged(f"tile {number} decodes to the wrong content")
-        return records, fields
+        return decoded, functions
 
     def tail(self) -> Iterator[bytes]:
-        return read_tail(self.container)
+        return read_tail(self.container, self.before.tail if self.before else ())
+
+    def past(self, pipeline: Pipeline) -> Past | None:
+        """For the next frame. Decodes what has not been."""
+        if not may_be_kept(self.count, self.dtype):
+            return None
+        self.is_kept, count = True, sum(1 for _ in self.runs(pipeline))
+        tiles = [self._decoded[place] for place in range(count)]
+        return Past(tiles, [*islice(self.tail(), MOST_TAIL_BLOCKS)])
 
     def check_fields(self, number: int, fields_by_chunk: list[tuple[int, ...]]) -> None:
         known = len(names_of(self.dtype))
@@ -84,21 +168,17 @@ class TiledStream:
     @cached_property
     def _models(self) -> Models:
         try:
-            own = [Model.parse(self.header.own_model)] if self.header.own_model else []
+            return self.header.models.load()
         except SettingsError:
             raise damaged("its model cannot be read") from None
-        carried = {model.digest: model for model in own}
-        return Models(carried.get(digest) or shipped(digest) for digest in self.header.digests)
 
 
-class WholeFileStream:
+class WholeFileStream(Placed):
     loss = Loss()
 
-    def __init__(self, container: Container) -> None:
-        self.container = container
-        self._header = WholeFileHeader.unpack(container.header)
-        self.suffix = self._header.suffix
-        self.frame = container.whole_file_frame()
+    def __init__(self, container: Container, header: WholeFileHeader, body: Extent) -> None:
+        self.container, self._header, self.suffix = container, header, header.suffix
+        self.frame = read_whole_file(container.file, body)
         self._check_content()
 
     def open_content(self) -> BinaryIO:
@@ -122,7 +202,9 @@ class WholeFileStream:
     def run_size(self) -> int:
         return run_size(self.count, self.dtype)
 
-    def runs(self, pipeline: Pipeline) -> Iterator[np.ndarray]:
+    def runs(
+        self, pipeline: Pipeline, fields: Collection[str] | None = None, cell: float = 0.0
+    ) -> Iterator[np.ndarray]:
         return self._reader.runs(self.run_size)
 
     def tail(self) -> Iterator[bytes]:
@@ -151,34 +233,14 @@ class WholeFileStream:
 Stream = TiledStream | WholeFileStream
 
 
-def open_stream(file: BinaryIO) -> Stream:
-    """Take `runs` once, and then `tail`."""
-    container = Container(file)
-    return TiledStream(container) if container.body is Body.TILES else WholeFileStream(container)
-
-
-def decode_cloud(stream: Stream, fields: Fields, pipeline: Pipeline) -> Cloud:
-    dtype = with_fields(stream.dtype, fields, stream.layout)
-    records = joined((narrow(run, dtype) for run in stream.runs(pipeline)), dtype)
-    return Cloud.from_records(records, stream.layout, b"".join(stream.tail()))
-
-
-def decode_to_file(
-    stream: Stream,
-    file: BinaryIO,
-    format: str,
-    fields: Fields,
-    allow_loss: bool,
-    pipeline: Pipeline,
-) -> None:
-    dtype = with_fields(stream.dtype, fields, stream.layout)
-    unchanged = stream.layout and (format, dtype) == (stream.layout.format, stream.dtype)
-    if isinstance(stream, WholeFileStream) and unchanged:
-        shutil.copyfileobj(stream.open_content(), file)
-        return
-    runs = (narrow(run, dtype) for run in stream.runs(pipeline))
-    tail = stream.tail()
-    steps = None if stream.loss.moved else stream.loss.steps
-    formats.write(file, format, stream.layout, dtype, stream.count, runs, tail, allow_loss, steps)
-    # A writer need not take what it has no room for, but damage there is still reported.
-    drain(runs, tail)
+def open_stream(
+    file: BinaryIO, opening: Opening | None = None, left: Index | None = None
+) -> Stream:
+    """Of a single cloud. Take `runs` once, and then `tail`. A salvage gives the other two."""
+    opening = opening or Opening.read(file)
+    start, size = file.tell(), size_of(file)
+    if opening.body is Body.WHOLE_FILE:
+        header = WholeFileHeader.read(Cursor.over(opening.header, "the header"))
+        return WholeFileStream(Container(file, Index(), size), header, Extent(start, size))
+    index = left or Index.unpack(Listing(Closing.read(file), start))
+    return TiledStream(Container(file, index, size), TilesHeader.unpack(opening.header), bool(left))

@@ -72,7 +72,7 @@ class StreamField:
 
     def __init__(self, stream: Stream, workers: Workers) -> None:
         tiles = stream.container.index.tiles if isinstance(stream, TiledStream) else ()
-        entries = stream.container.chunk_entries(0) if tiles else []
+        entries = stream.container.head(0).chunks if tiles else []
         fields = [entry.fields for entry in entries if entry.coder is Coder.LVAC]
         if not (isinstance(stream, TiledStream) and fields and position_fields(stream.dtype)):
             raise SettingsError("it holds no function of space: encode with --attribute-codec lvac")
@@ -85,9 +85,8 @@ class StreamField:
         self.tile = lru_cache(HELD_TILES)(self._decode)
 
     def _decode(self, number: int) -> TileField:
-        records, groups = self.stream.decode(
-            number, self.stream.container.tile(number), self.workers
-        )
+        tile = self.stream.container.tile(number)
+        (records, _), groups = self.stream.decode(number, tile, self.workers)
         if not groups:
             raise SettingsError(f"tile {number} holds no function of space")
         blank = np.zeros(1, records.dtype)

@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 import zstandard
@@ -12,11 +13,11 @@ from puncta.cloud import Layout
 from puncta.codec import fallback
 from puncta.codec.loss import Loss
 from puncta.codec.records import names_of
-from puncta.codec.usual_words import usual_words
+from puncta.codec.usual_words import WORDS
 from puncta.errors import FormatError, SettingsError, StreamError
-from puncta.nn.models import DIGEST_BYTES, MAX_MODEL_BYTES
+from puncta.nn.models import DIGEST_BYTES, MAX_MODEL_BYTES, Model, Models, shipped
 from puncta.stream import zstd
-from puncta.stream.index import HASH_BYTES
+from puncta.stream.parts import HASH_BYTES
 from puncta.stream.wire import Cursor, blob, damaged, listed, text, varint
 
 FIELD_TYPES = tuple(
@@ -24,9 +25,25 @@ FIELD_TYPES = tuple(
     for code in ("b1", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
 )
 """A type's place here is its number in the format."""
+MAX_POINTS = 1 << 40
+ZSTD_MAGIC = zstandard.FRAME_HEADER
 MAX_FIELDS = 1 << 14
 MAX_RECORD_BYTES = 1 << 20
 MAX_DESCRIPTION_BYTES = 32 << 20
+MAX_NAME_BYTES = 1 << 10  # of a frame, which is part of its description
+
+
+class ModelNames(NamedTuple):
+    digests: tuple[bytes, ...]
+    own: bytes
+    """The file of the one model among `digests` that is not shipped, or empty."""
+
+    def load(self) -> Models:
+        carried = {model.digest: model for model in map(_parsed, filter(None, [self.own]))}
+        return Models(carried.get(digest) or shipped(digest) for digest in self.digests)
+
+
+_parsed = lru_cache(maxsize=2)(Model.parse)
 
 
 @dataclass(frozen=True)
@@ -39,11 +56,10 @@ class TilesHeader:
     layout: Layout | None
     effort: str
     loss: Loss
-    digests: tuple[bytes, ...]
-    own_model: bytes
-    """The file of the one model among `digests` that is not shipped, or empty."""
+    models: ModelNames
 
-    def pack(self) -> bytes:
+    def describe(self) -> bytes:
+        """All but the own model."""
         layout = self.layout or Layout("", b"")
         description = (
             text(self.suffix)
@@ -54,28 +70,29 @@ class TilesHeader:
             + text(layout.notes)
             + text(self.effort)
             + self.loss.pack()
-            + listed(self.digests)
+            + listed(self.models.digests)
         )
         if len(names_of(self.dtype)) > MAX_FIELDS or self.dtype.itemsize > MAX_RECORD_BYTES:
             raise SettingsError(
                 f"a point may have at most {MAX_FIELDS} fields and {MAX_RECORD_BYTES} bytes"
             )
-        if len(description) > MAX_DESCRIPTION_BYTES:
+        if len(description) > MAX_DESCRIPTION_BYTES - MAX_NAME_BYTES:
             raise SettingsError(f"a header may take at most {MAX_DESCRIPTION_BYTES >> 20} MB")
-        model = self.own_model and fallback.quick().compress(self.own_model)
-        # The file's head repeats the fields' names, so they are compressed together.
-        compressor = zstandard.ZstdCompressor(fallback.LEVEL, usual_words())
-        return blob(compressor.compress(description)) + blob(model)
+        return description
+
+    def pack(self) -> bytes:
+        return blob(squeezed(self.describe())) + pack_model(self.models.own)
 
     @classmethod
-    def unpack(cls, header: Cursor) -> Self:
-        description = unpack_at_most(header.blob(), MAX_DESCRIPTION_BYTES, usual_words())
-        model = header.blob()
-        header.finish()
+    def unpack(cls, data: bytes) -> Self:
+        header = Cursor.over(data, "the header")
+        description = Cursor.over(unsqueezed(header.blob()), header.part)
+        return cls.read(description, unpack_model(header.take(header.remaining)))
 
-        cursor = Cursor.over(description, header.part)
+    @classmethod
+    def read(cls, cursor: Cursor, own_model: bytes) -> Self:
         suffix = _read_suffix(cursor)
-        count = cursor.varint()
+        count = cursor.varint(MAX_POINTS)
         dtype = _read_dtype(cursor)
         layout = Layout(cursor.text(), cursor.blob(), cursor.text())
         if layout.format not in ("", formats.format_of(f"source{suffix}")):
@@ -83,13 +100,12 @@ class TilesHeader:
         effort, loss = cursor.text(), Loss.unpack(cursor)
         digests = cursor.listed(lambda: cursor.take(DIGEST_BYTES))
         cursor.finish()
-        own_model = model and unpack_at_most(model, MAX_MODEL_BYTES)
         try:
             parts = layout.format, layout.head, layout.notes
             kept_layout = formats.layout_of(*parts) if layout.format else None
         except FormatError as error:
             raise damaged(f"the source's header cannot be read: {error}") from None
-        return cls(suffix, count, dtype, kept_layout, effort, loss, digests, own_model)
+        return cls(suffix, count, dtype, kept_layout, effort, loss, ModelNames(digests, own_model))
 
 
 @dataclass(frozen=True)
@@ -100,18 +116,40 @@ class WholeFileHeader:
     columns: formats.Columns = None
     """As the user named them."""
 
-    def pack(self) -> bytes:
+    def describe(self) -> bytes:
         columns = listed(map(text, self.columns)) if self.columns else b""
         return text(self.suffix) + varint(self.size) + self.content_hash + columns
 
     @classmethod
-    def unpack(cls, header: Cursor) -> Self:
+    def read(cls, header: Cursor) -> Self:
         parts = _read_suffix(header), header.varint(), header.take(HASH_BYTES)
         columns = tuple(header.listed(header.text)) if header.remaining else None
         header.finish()
         if columns and not all(columns):
             raise damaged("the header has a column with no name")
         return cls(*parts, columns)
+
+
+def squeezed(description: bytes, like: bytes = WORDS) -> bytes:
+    """Through zstd, which may copy from a description that is `like` it."""
+    compressor = zstandard.ZstdCompressor(fallback.LEVEL, _dictionary(like))
+    return compressor.compress(description).removeprefix(ZSTD_MAGIC)
+
+
+def unsqueezed(data: bytes, like: bytes = WORDS) -> bytes:
+    return unpack_at_most(ZSTD_MAGIC + data, MAX_DESCRIPTION_BYTES, _dictionary(like))
+
+
+def _dictionary(words: bytes) -> zstd.Dictionary:
+    return zstd.Dictionary(words, zstandard.DICT_TYPE_RAWCONTENT)
+
+
+def pack_model(model: bytes) -> bytes:
+    return model and fallback.quick().compress(model)
+
+
+def unpack_model(frame: bytes) -> bytes:
+    return frame and unpack_at_most(frame, MAX_MODEL_BYTES)
 
 
 def unpack_at_most(frame: bytes, most: int, words: zstd.Dictionary | None = None) -> bytes:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from puncta.codec.moved import EVEN, positions_of
+from puncta.codec.past import Past, PastTile
 from puncta.codec.positions import position_numbers, seems_spun
 from puncta.codec.records import take
 from puncta.geometry.motion import field, rigid
@@ -26,8 +27,7 @@ def places_of(records: np.ndarray) -> np.ndarray:
 
 def reference_to(records: np.ndarray, chunks: Sequence[Chunk]) -> Reference:
     """For the frame after one that these chunks decoded to."""
-    learnt = {name: state for chunk in chunks for name, state in chunk.learnt.items()}
-    return Reference(records, places_of(records), learnt)
+    return Past([PastTile.of(records, chunks)], ()).reference(0)
 
 
 def find_motion(

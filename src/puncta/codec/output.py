@@ -1,13 +1,17 @@
 """Output files that appear whole or not at all, and replace nothing unasked."""
 
+import gzip
 import os
 import secrets
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self, cast
 
-from puncta.errors import PunctaError
+from puncta.errors import FormatError, PunctaError, blaming
+
+GZIP_LEVEL = 6
 
 
 def check_target(target: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
@@ -24,24 +28,110 @@ def check_target(target: Path, *, force: bool, inputs: Iterable[Path] = ()) -> N
 
 
 @contextmanager
-def new_file(target: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Iterator[BinaryIO]:
-    """A file to write and read back, which takes the name `target` if the block ends well."""
-    check_target(target, force=force, inputs=inputs)
-    draft = target.with_name(f".puncta-{secrets.token_hex(8)}.part")
+def blaming_disk(target: Path, draft: Path | None = None) -> Iterator[None]:
+    """A full disk names no file, and a draft's name means nothing to the user."""
     try:
-        with draft.open("x+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if not force:
+        yield
+    except OSError as error:
+        if error.errno is not None and error.filename in (None, str(draft)):
+            error.filename = str(target)
+        raise
+
+
+class Drafts:
+    """Files under hidden names, which all take their own if the block ends well."""
+
+    def __init__(self, force: bool, inputs: Iterable[Path] = ()) -> None:
+        self._force, self._inputs = force, [*inputs]
+        self._drafts: dict[Path, Path] = {}
+        self._made: Path | None = None
+
+    @property
+    def targets(self) -> list[Path]:
+        return [*self._drafts]
+
+    def check(self, target: Path) -> None:
+        check_target(target, force=self._force, inputs=self._inputs)
+
+    def make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            if folder.exists():
+                raise PunctaError(f"{folder}: exists and is not a folder")
+            folder.mkdir(parents=True)
+            self._made = folder
+
+    @contextmanager
+    def file(self, target: Path) -> Iterator[BinaryIO]:
+        """To write and read back."""
+        self.check(target)
+        draft = self._drafts[target] = target.with_name(f".puncta-{secrets.token_hex(8)}.part")
+        try:
+            with blaming_disk(target, draft), draft.open("x+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+        except BaseException:
+            self._drafts.pop(target).unlink(missing_ok=True)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *details: object) -> None:
+        try:
+            for target, draft in self._drafts.items() if error is None else ():
+                with blaming_disk(target, draft):
+                    self._publish(draft, target)
+        finally:
+            for draft in self._drafts.values():
+                draft.unlink(missing_ok=True)
+            if error and self._made:
+                with suppress(OSError):
+                    self._made.rmdir()
+
+    def _publish(self, draft: Path, target: Path) -> None:
+        if not self._force:
             # Claim the name, in case it was taken meanwhile. A hard link would do both steps
             # in one, but exFAT drives and many network shares have none.
             target.touch(exist_ok=False)
         draft.replace(target)
-    except OSError as error:
-        # A full disk names no file, and the draft's name means nothing to the user.
-        if error.errno is not None and error.filename in (None, str(draft)):
-            error.filename = str(target)
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_file(target: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Iterator[BinaryIO]:
+    """A file to write and read back, which takes the name `target` if the block ends well."""
+    with Drafts(force, inputs) as drafts, drafts.file(target) as file:
+        yield file
+
+
+@contextmanager
+def cloud_file(draft: BinaryIO, target: Path) -> Iterator[BinaryIO]:
+    """What to write a cloud's format into."""
+    with blaming(target, FormatError):
+        if target.suffix.lower() == ".gz":
+            # With no name and no time in it, the same cloud gives the same bytes.
+            with gzip.GzipFile("", "wb", GZIP_LEVEL, draft, mtime=0) as packed:
+                yield cast(BinaryIO, packed)
+        else:
+            yield draft
+
+
+def growing_file(target: Path, goes_on: bool, force: bool) -> BinaryIO:
+    """A recording's, which is in its place from the start, and has one writer."""
+    goes_on = goes_on and target.is_file()
+    if not goes_on:
+        check_target(target, force=force)
+        if force:
+            target.unlink(missing_ok=True)
+    file = target.open("r+b" if goes_on else "x+b")
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            raise PunctaError(f"{target}: another recording is writing to it") from None
+        except OSError:  # the file system has no locks
+            pass
+    return cast(BinaryIO, file)

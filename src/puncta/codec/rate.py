@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from puncta.attributes.options import FINEST_QUALITY
+from puncta.codec.loss import Loss
+from puncta.codec.settings import Settings
 from puncta.errors import SettingsError
 
 LEAST_SHARE, AIM = 0.97, 0.986  # of the size asked for
@@ -17,19 +19,67 @@ NEAR = 3  # qualities that differ by less share the bits about equally well
 
 Estimate = Callable[[float], float]
 """Bytes at a quality."""
-Write = Callable[[float | None, float | None], int]
-"""Writes the file at a geometry and an attribute quality, and gives its size. Geometry without one
-is as the settings say. Attributes without one are left out, and can be estimated from then on."""
 
 
-class Rate(NamedTuple):
-    """Each method writes until the last file written has the rate."""
+class Plan(NamedTuple):
+    """Geometry without a quality is as the settings say.
 
-    bpp: float
-    points: int
-    write: Write
-    geometry_bytes: Estimate
-    attribute_bytes: Estimate
+    Attributes without one are left out, and can be estimated from then on.
+    """
+
+    geometry: float | None
+    attributes: float | None
+    only_rounds: bool = False
+
+
+class Rate:
+    """Each method writes until the last file written has the rate, and gives its size."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        points: int,
+        write: Callable[[Plan], int],
+        geometry_bytes: Estimate,
+        attribute_bytes: Estimate,
+    ) -> None:
+        if not points:
+            raise SettingsError("it has no points, so no rate in bits a point can be met")
+        self.settings, self.bpp, self.points, self._write = (
+            settings,
+            settings.bpp or 0,
+            points,
+            write,
+        )
+        self.geometry_bytes, self.attribute_bytes = geometry_bytes, attribute_bytes
+        self._plan = Plan(None, None)
+
+    def write(self, geometry: float | None, attributes: float | None) -> int:
+        self._plan = self._plan._replace(geometry=geometry, attributes=attributes)
+        return self._write(self._plan)
+
+    def spend(self, loss: Loss) -> int:
+        if not loss.moved or self.settings.geometry_quality is not None:
+            return self.spend_on_attributes()
+        spend = self.spend_on_both if loss.approximated else self.spend_on_geometry
+        if (size := spend()) > self.budget and self.settings.geometry_codec == "auto":
+            # A guessed surface keeps every point's exact fields.
+            self._plan = self._plan._replace(only_rounds=True)
+            size = spend()
+        return size
+
+    def confirm(self, write: Callable[[Plan], int], guessed: int) -> int:
+        """Goes on with a true `write`, from the plan whose size was only `guessed`."""
+        self._write, (geometry, attributes, _), size = write, self._plan, guessed
+        if attributes is not None:
+            estimate = shifted(self.attribute_bytes, attributes, size)
+            size = self.meet(lambda quality: self.write(geometry, quality), estimate, 0)
+            attributes = self._plan.attributes
+            if geometry is None or LEAST_SHARE * self.budget <= size <= self.budget:
+                return size
+        assert geometry is not None
+        estimate = shifted(self.geometry_bytes, geometry, size)
+        return self.meet(lambda quality: self.write(quality, attributes), estimate, 0)
 
     @property
     def budget(self) -> float:
@@ -87,8 +137,10 @@ class Rate(NamedTuple):
         # In a very small file, sizes may jump over the whole window.
         return sizes[low] if next(reversed(sizes)) == low else write(low)
 
-    def check(self, size: int, condition: str) -> None:
+    def check(self, size: int, loss: Loss) -> None:
         if size > self.budget:
+            condition = " at this geometry quality" * (self.settings.geometry_quality is not None)
+            condition = condition if loss.moved else " with exact geometry"
             least = math.ceil(8000 * size / self.points) / 1000
             raise SettingsError(
                 f"{self.bpp:g} bpp cannot be met{condition}: the least is {least:g}"
@@ -97,6 +149,12 @@ class Rate(NamedTuple):
 
 def summed(first: Estimate, second: Estimate) -> Estimate:
     return lambda quality: first(quality) + second(quality)
+
+
+def shifted(estimate: Estimate, quality: float, size: int) -> Estimate:
+    """With a constant added, if it falls short of a known `size`, and scaled to meet that."""
+    fixed = max(size - estimate(quality), 0)
+    return corrected(lambda at: estimate(at) + fixed, {quality: size})
 
 
 def corrected(estimate: Estimate, sizes: dict[float, int]) -> Estimate:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -18,6 +19,7 @@ GEOMETRY_CODECS = ("auto", "octree", "unifhid", "scan")
 EXACT = "exact"
 LEAST_STEP, GREATEST_STEP = 1e-30, 1e30
 MAX_THREADS = 1024
+KEY_INTERVAL = 32
 LEAST_BPP, GREATEST_BPP = 1e-6, 1e6
 
 Steps = tuple[float, float, float]
@@ -44,6 +46,8 @@ class Settings:
     """The attribute coder's own settings, each as KEY=VALUE."""
     geometry_codec: str = "auto"
     allow_loss: bool = False
+    key_interval: int = KEY_INTERVAL
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         if self.effort not in EFFORTS:
@@ -54,7 +58,17 @@ class Settings:
                     f"precision must be positive ({LEAST_STEP:g} to {GREATEST_STEP:g}), not {step}"
                 )
         check_threads(self.threads)
+        if not isinstance(self.key_interval, Integral) or self.key_interval < 1:
+            raise SettingsError(
+                f"key interval must be a whole number, 1 or more, not {self.key_interval!r}"
+            )
         self._check_loss()
+
+    def fingerprint(self) -> bytes:
+        """Of all that a single cloud's stream depends on."""
+        unrelated = "verify", "threads", "scheduler", "allow_loss", "key_interval"
+        own = {**vars(self), "model": self.model and self.model.digest}
+        return repr([pair for pair in own.items() if pair[0] not in unrelated]).encode()
 
     def _check_loss(self) -> None:
         self.attribute_options()
@@ -113,6 +127,8 @@ class Settings:
         set: OwnSettings | None = None,
         geometry_codec: str = "auto",
         allow_loss: bool = False,
+        key_interval: int = KEY_INTERVAL,
+        scheduler: str | None = None,
     ) -> Self:
         """From the API's keywords, which also take what is typed on the command line."""
         both = parse_quality("quality", quality, None)
@@ -135,6 +151,8 @@ class Settings:
             parse_own_settings(set or ()),
             geometry_codec,
             bool(allow_loss),
+            key_interval,
+            scheduler,
         )
 
 

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from puncta import formats
 from puncta.cloud import Cloud
 from puncta.codec.names import plain_name
 from puncta.codec.records import joined
+from puncta.codec.settings import Settings
 from puncta.errors import FormatError
 from puncta.formats.reader import Reader
+from puncta.formats.source import blocks_of
+from puncta.stream.container import ContentHash
 
 DEFAULT_FORMAT = "ply"
 MAX_RENDERED_BYTES = 1 << 20
@@ -32,21 +35,63 @@ class FileSource:
     def __init__(self, path: Path, columns: formats.Columns = None) -> None:
         require_regular_file(path)
         usual_suffix = formats.suffix_of(formats.format_of(path))
-        self._path, self.columns = path, columns
-        self.suffix = plain_name(path).suffix or usual_suffix
+        self.path, self.columns = path, columns
+        self.suffix, self.label = plain_name(path).suffix or usual_suffix, str(path)
+        self._state = self._size_and_time()
+
+    def _size_and_time(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    def check_unchanged(self) -> None:
+        """A file that is still being copied would otherwise pass for archived."""
+        if self._size_and_time() != self._state:
+            raise FormatError(f"{self.path}: it changed while it was being read")
+
+    def stamp(self, settings: Settings) -> bytes:
+        """Tells whether a stream was made from this very file, in the same way."""
+        digest = ContentHash(settings.fingerprint() + repr((self.suffix, self.columns)).encode())
+        with self.path.open("rb") as file:
+            for data in blocks_of(file):
+                digest.update(data)
+        return digest.digest()
+
+    def in_memory(self) -> "HeldFile":
+        with self.open_content() as content:
+            return HeldFile(content.read(), self.suffix, self.label, self.columns)
 
     def open_reader(self) -> AbstractContextManager[Reader]:
-        return formats.open_reader(self._path, self.columns)
+        return formats.open_reader(self.path, self.columns)
 
     def open_content(self) -> BinaryIO:
-        return formats.open_source(self._path)
+        return formats.open_source(self.path)
+
+
+class HeldFile(NamedTuple):
+    """A file's content, for a machine that cannot reach the file."""
+
+    content: bytes
+    suffix: str
+    label: str
+    columns: formats.Columns
+    has_content: bool = True
+
+    def open_reader(self) -> AbstractContextManager[Reader]:
+        name = str(plain_name(Path(self.label)))
+        return nullcontext(formats.reader_for(self.open_content(), name, self.columns))
+
+    def open_content(self) -> BinaryIO:
+        return io.BytesIO(self.content)
+
+    def in_memory(self) -> Self:
+        return self
 
 
 class CloudSource:
     """Its content is the file that the cloud was read from, if that is small."""
 
     byte_exact = is_text = False
-    words_in = None
+    words_in, label = None, ""
     too_precise: tuple[str, ...] = ()
 
     def __init__(self, cloud: Cloud) -> None:
@@ -64,6 +109,9 @@ class CloudSource:
 
     def open_content(self) -> BinaryIO:
         return io.BytesIO(self._content)
+
+    def in_memory(self) -> Self:
+        return self
 
     def runs(self, size: int) -> Iterator[np.ndarray]:
         return (self._cloud.records[first : first + size] for first in range(0, self.count, size))
@@ -91,4 +139,4 @@ class CloudSource:
         return file.getvalue() if same else b""
 
 
-Source = FileSource | CloudSource
+Source = FileSource | HeldFile | CloudSource

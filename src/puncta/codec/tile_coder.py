@@ -1,76 +1,91 @@
 """Codes a source's runs as tiles, once or, for rate control, several times over."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from statistics import median_low
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from puncta.cloud import Frame, Layout
-from puncta.codec import fallback, qualities
-from puncta.codec.buckets import Tiling
+from puncta.cloud import Frame, frame_of, position_fields
+from puncta.codec import qualities
+from puncta.codec.buckets import Tiling, tiled
+from puncta.codec.header import ModelNames, TilesHeader
 from puncta.codec.loss import Loss
+from puncta.codec.past import Past, may_be_kept
 from puncta.codec.pipeline import Pipeline
-from puncta.codec.records import box_of, names_of, opaque
+from puncta.codec.rate import Plan
+from puncta.codec.records import copy_of
 from puncta.codec.settings import Settings, is_deep, number_of
+from puncta.codec.sources import CloudSource
+from puncta.formats.reader import Reader
 from puncta.nn.models import Models
-from puncta.stream.chunk import Chunk, Coder, bytes_in
-from puncta.stream.container import Tile, hash_records
-from puncta.stream.index import Box
-from puncta.workers import Workers
+from puncta.stream.chunk import Chunk, Coder
+from puncta.stream.container import PREDICTING, hash_records
 
 if TYPE_CHECKING:
     from puncta.attributes.lossy import Summary
     from puncta.codec.mover import Aim
-    from puncta.codec.tile import TileEncoder
+    from puncta.codec.tile_job import Coded, TileJob
     from puncta.geometry.spacing import Spacing
 
 HELD_TILES = 3  # between tries at a rate; the others start afresh, so that memory stays bounded
 SURVEYED_TILES = 3
 
 
-class Coded(NamedTuple):
-    tile: Tile
-    box: Box
-    source_count: int
-    source_rows: np.ndarray | None
-    error: float
+class Trail(NamedTuple):
+    """What a frame's encoder leaves to the next one's."""
+
+    past: Past
+    tiles: "Sequence[Coded]"
+    kind: tuple[np.dtype, Loss]
 
 
-def zstd_rival(records: np.ndarray, workers: Workers) -> Callable[[int], Chunk | None]:
-    """Starts a quick look. The result gives the records as one chunk, if that beats a size."""
-    data = opaque(records).tobytes()
-    quick_size = workers.submit(fallback.quick_size_of, data)
+class Link(NamedTuple):
+    """A frame's ties to its sequence."""
 
-    def smaller(size_to_beat: int) -> Chunk | None:
-        frame = fallback.smaller_frame(data, quick_size.result(), size_to_beat)
-        every_field = tuple(range(len(names_of(records.dtype))))
-        return Chunk(Coder.ZSTD, every_field, (), frame) if frame else None
-
-    return smaller
+    before: Trail | None
+    is_kept: bool
+    plan: Plan | None
 
 
 class TileCoder:
-    def __init__(self, settings: Settings, loss: Loss, pipeline: Pipeline, has_rival: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        loss: Loss,
+        pipeline: Pipeline,
+        has_rival: bool,
+        link: Link | None = None,
+    ) -> None:
         """Unless the whole source `has_rival` in zstd, each exact tile has."""
         self._tries_zstd = not (has_rival or loss.approximated or loss.moved)
         self.loss, self.pipeline, self.settings = loss, pipeline, settings
+        self.before, self._is_kept, plan = link or Link(None, False, None)
         self.quality = number_of(settings.attribute_quality)
         self.geometry_quality = number_of(settings.geometry_quality)
         self._spacing: Spacing | None = None
         self._options = settings.attribute_options() if loss.approximated else None
         is_learned = self._options is not None and self._options.coder is Coder.RAHT
-        codec, effort = settings.geometry_codec, settings.effort
+        codec, effort, own = settings.geometry_codec, settings.effort, settings.model
         deep = is_deep(codec, effort) or (codec == "auto" and loss.moved)
-        self.models = Models.for_effort(effort, settings.model, lossy=is_learned, deep=deep)
+        models = Models.for_effort(
+            effort, own, lossy=is_learned, deep=deep, predicted=bool(self.before)
+        )
+        self.models = ModelNames(tuple(m.digest for m in models.models), own.data if own else b"")
         self.may_be_exact = settings.geometry_codec == "auto" and (
             self._options.may_be_exact if self._options else loss.moved
         )
-        self._repeats = settings.bpp is not None
-        self._held: dict[int, TileEncoder] = {}
-        self._summaries: dict[int, list[Summary]] = {}
+        self._holds = settings.bpp is not None and link is None
+        self._held: dict[int, TileJob] = {}
+        self._kept: list[Coded] = []
+        self.summaries: list[Summary] = []
+        """Of the lossy fields, once `code` has seen them under a rate."""
+        self.has_predicted = False
+        if plan:
+            self.follow(plan)
 
     def survey(self, tiling: Tiling, frame: Frame) -> None:
         """Lossy geometry needs this first, to find one spacing for the whole cloud."""
@@ -85,15 +100,19 @@ class TileCoder:
             spacings = filter(None, (spacing_of(runs[number], self._aspect) for number in numbers))
             self._spacing = median_low([*islice(spacings, SURVEYED_TILES)] or [Spacing(1.0, False)])
 
-    def set_qualities(self, geometry: float | None, attributes: float | None) -> None:
-        if geometry not in (None, self.geometry_quality):
-            self.geometry_quality = geometry
-            self._held.clear()
-        self.quality = attributes
+    def survey_whole(self, reader: Reader | CloudSource) -> None:
+        with tiled(reader, is_free=True, keeps_rows=False) as tiling:
+            if position_fields(reader.dtype):
+                self.survey(tiling, frame_of(reader.layout))
 
-    def keep_to_rounding(self) -> None:
-        self.settings = replace(self.settings, geometry_codec="octree")
-        self._held.clear()
+    def follow(self, plan: Plan) -> None:
+        if plan.geometry not in (None, self.geometry_quality):
+            self.geometry_quality = plan.geometry
+            self._held.clear()
+        if plan.only_rounds and self.settings.geometry_codec != "octree":
+            self.settings = replace(self.settings, geometry_codec="octree")
+            self._held.clear()
+        self.quality = plan.attributes
 
     def _aim(self) -> "Aim | None":
         from puncta.codec.mover import Aim
@@ -107,40 +126,57 @@ class TileCoder:
         codec, effort = self.settings.geometry_codec, self.settings.effort
         return Aim(error, self._spacing, self._aspect, codec, effort, self._cuts)
 
-    def code(
-        self, runs: Iterable[np.ndarray], dtype: np.dtype, layout: Layout | None
-    ) -> Iterator[Coded]:
-        from puncta.codec.standstill import smaller_encoder  # loads Numba: 0.4 s
-        from puncta.codec.tile import CodedTile, TileSettings
+    def code(self, runs: Iterable[np.ndarray], header: TilesHeader) -> "Iterator[Coded]":
+        from puncta.codec.tile import TileSettings  # loads Numba: 0.4 s
+        from puncta.codec.tile_job import TileJob
 
         settings = TileSettings(
             self.loss.reordered,
             self.loss.steps,
             self._options,
-            aim=self._aim(),
-            geometry_codec=self.settings.geometry_codec,
-            effort=self.settings.effort,
+            self.quality,
+            self._aim(),
+            self.settings.geometry_codec,
+            self.settings.effort,
         )
+        before, self._kind = self.before, (header.dtype, self.loss)
+        is_kept = self._is_kept and may_be_kept(header.count, header.dtype)
+        earlier = before.tiles if before and before.kind == self._kind else ()
 
-        def code_run(numbered: tuple[int, np.ndarray]) -> Coded:
+        def code_run(numbered: tuple[int, np.ndarray]) -> "Coded":
             number, run = numbered
-            records, workers = self.loss.apply(run, dtype), self.pipeline.workers
-            rival = zstd_rival(records, workers) if self._tries_zstd else None
-            encoder = self._held.get(number) or smaller_encoder(
-                records, settings, self.models, workers
+            records = self.loss.apply(run, header.dtype)
+            source_hash = hash_records(records) if is_kept or earlier else b""
+            if number < len(earlier) and earlier[number].source_hash == source_hash:
+                return _repeated(earlier[number])
+            job = self._held.get(number) or TileJob(
+                copy_of(records) if is_kept else records,  # a caller may reuse its arrays
+                header.layout,
+                replace(settings, reference=before.past.reference(number) if before else None),
+                self.models,
+                self._tries_zstd,
+                is_kept,
             )
-            if self._repeats:
-                self._summaries[number] = [group.summary for group in encoder.groups]
-                if number < HELD_TILES:
-                    self._held[number] = encoder
-            coded = encoder.code(self.quality)
-            if rival and (chunk := rival(bytes_in(coded.chunks))):
-                coded = CodedTile([chunk], records, None)
-            tile = Tile(len(coded.records), hash_records(coded.records), coded.chunks)
-            box = box_of(coded.records, layout)
-            return Coded(tile, box, len(run), coded.source_rows, coded.error)
+            if self._holds and number < HELD_TILES:
+                self._held[number] = job
+            task = partial(job.code, self.quality)
+            # What one frame leaves to the next never travels.
+            coded = task(self.pipeline.workers) if is_kept or before else self.pipeline.run(task)
+            return coded._replace(source_hash=source_hash)
 
-        return self.pipeline.drive(code_run, enumerate(run for run in runs if len(run)))
+        self.summaries = []
+        for coded in self.pipeline.drive(code_run, enumerate(run for run in runs if len(run))):
+            self.has_predicted |= coded.tile.chunks[0].coder in PREDICTING
+            self.summaries += coded.summaries if self.settings.bpp else []
+            self._kept += [coded] * is_kept
+            yield coded
+
+    def trail(self, tail: Sequence[bytes]) -> Trail | None:
+        """Once `code` is through."""
+        tiles = [coded.past for coded in self._kept if coded.past]
+        if not may_be_kept(sum(len(tile.records) for tile in tiles), self._kind[0]):
+            return None
+        return Trail(Past(tiles, tail), self._kept, self._kind)
 
     def geometry_bytes(self, points: int, quality: float) -> float:
         """A rough guess, once there has been a survey."""
@@ -148,6 +184,9 @@ class TileCoder:
         return points * qualities.usual_bits(quality, is_solid) / 8
 
     def attribute_bytes(self, quality: float) -> float:
-        """Of the lossy fields, once `code` has seen them."""
-        tiles = (self._summaries[number] for number in sorted(self._summaries))
-        return sum(summary.estimated_bytes(quality) for tile in tiles for summary in tile)
+        return sum(summary.estimated_bytes(quality) for summary in self.summaries)
+
+
+def _repeated(coded: "Coded") -> "Coded":
+    chunk = Chunk(Coder.REPEAT, (), (), b"")
+    return coded._replace(tile=replace(coded.tile, chunks=[chunk]), summaries=[])

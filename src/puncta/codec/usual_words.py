@@ -3,8 +3,6 @@
 Its bytes are part of the format.
 """
 
-import zstandard
-
 WORDS = (
     b"# .PCD v0.7 - Point Cloud Data file format\nVERSION 0.7\nFIELDS x y z intensity rgb\n"
     b"SIZE 4 4 4 4\nTYPE F F F F\nCOUNT 1 1 1 1\nWIDTH \nHEIGHT 1\nVIEWPOINT 0 0 0 1 0 0 0\n"
@@ -18,7 +16,3 @@ WORDS = (
     b"\nproperty float x\nproperty float y\nproperty float z"
     b"\nproperty uchar red\nproperty uchar green\nproperty uchar blue\nend_header\n\x00\x07default"
 )
-
-
-def usual_words() -> zstandard.ZstdCompressionDict:
-    return zstandard.ZstdCompressionDict(WORDS, zstandard.DICT_TYPE_RAWCONTENT)

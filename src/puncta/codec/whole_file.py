@@ -21,6 +21,11 @@ class Survey(NamedTuple):
     sample: bytes
 
 
+class Packed(NamedTuple):
+    header: WholeFileHeader
+    frame: bytes
+
+
 def is_tiny(source: Source) -> bool:
     """Whether a header and an index would eat what the models save."""
     with source.open_content() as content:
@@ -48,16 +53,16 @@ def survey(source: Source, pipeline: Pipeline) -> Survey:
     return Survey(size, quick_size, b"".join(stretch), fallback.sample_of(b"".join(samples)))
 
 
-def smaller_stream(source: Source, found: Survey, size_to_beat: int) -> bytes | None:
+def if_smaller(source: Source, found: Survey, size_to_beat: int, stamp: bytes) -> Packed | None:
     is_small = found.size <= fallback.SAMPLE_BYTES
     if is_small or fallback.may_win(found.quick_size, found.stretch, found.sample, size_to_beat):
-        stream = whole_stream(source, found.size)
-        if len(stream) < size_to_beat:
-            return stream
+        whole = packed(source, found.size)
+        if len(whole_file_stream(whole.header.describe(), whole.frame, stamp)) < size_to_beat:
+            return whole
     return None
 
 
-def whole_stream(source: Source, size: int = 0) -> bytes:
+def packed(source: Source, size: int = 0) -> Packed:
     """`size` is the content's. Without it, the content is held in memory."""
     content_hash = ContentHash()
     with source.open_content() as content:
@@ -72,5 +77,6 @@ def whole_stream(source: Source, size: int = 0) -> bytes:
                 content_hash.update(data)
                 pieces.append(compressor.compress(data))
             frame = b"".join([*pieces, compressor.flush()])
-    header = WholeFileHeader(source.suffix, size, content_hash.digest(), source.columns)
-    return whole_file_stream(header.pack(), frame)
+    return Packed(
+        WholeFileHeader(source.suffix, size, content_hash.digest(), source.columns), frame
+    )

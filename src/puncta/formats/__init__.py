@@ -2,9 +2,11 @@
 
 A format is a module with four functions: `open_reader`; `write`; `suits`, which says whether a
 layout can be written again; and `export`, which frees content from a layout that cannot. It may add
-`layout_of`, `columns_of`, `is_organised` and `unorganised`, which the functions here describe.
+`layout_of`, `columns_of`, `is_organised`, `unorganised` and `tailless`, which the functions here
+describe.
 """
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -32,6 +34,7 @@ __all__ = [
     "Reader",
     "clouds_in",
     "columns_of",
+    "files_in",
     "format_of",
     "frame_of",
     "is_copc",
@@ -43,7 +46,9 @@ __all__ = [
     "reader_for",
     "refers_to_points",
     "renumber",
+    "suffix_named",
     "suffix_of",
+    "tailless",
     "unorganised",
     "write",
 ]
@@ -97,6 +102,12 @@ def suffix_of(format: str) -> str:
     return _known(format).suffix
 
 
+def suffix_named(name: str) -> str:
+    """Of a format that a user names, by its suffix or otherwise."""
+    bare = name.lower().removeprefix(".")
+    return suffix_of("kitti" if bare == "bin" else bare)
+
+
 def _known(format: str) -> Format:
     if format not in FORMATS:
         raise FormatError(f"unknown format {format!r}: choose from {', '.join(FORMATS)}")
@@ -135,7 +146,20 @@ def clouds_in(folder: Path) -> list[Path]:
         except FormatError:
             return False
 
-    return [path for path in sorted(folder.rglob("*")) if path.is_file() and is_cloud(path)]
+    return [path for path in files_in(folder) if is_cloud(path)]
+
+
+def files_in(folder: Path) -> list[Path]:
+    """In and below it, but for the hidden ones that systems leave beside a user's."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(found)
 
 
 def reader_for(file: BinaryIO, name: str, columns: Columns = None) -> Reader:
@@ -238,6 +262,11 @@ def order_is_fixed(layout: Layout | None) -> bool:
 def unorganised(layout: Layout) -> Layout:
     """For a format that has `is_organised`: the layout without what ties the points' order."""
     return _known(layout.format).module.unorganised(layout)
+
+
+def tailless(layout: Layout) -> Layout:
+    """For a format whose head may call for a tail: the layout without what was there."""
+    return getattr(_known(layout.format).module, "tailless", lambda same: same)(layout)
 
 
 def refers_to_points(layout: Layout | None) -> bool:

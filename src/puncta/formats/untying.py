@@ -25,6 +25,12 @@ def untied(layout: Layout | None) -> tuple[Layout | None, str]:
     return replace(layout, head=head), lost
 
 
+def without_tail(layout: Layout | None) -> Layout | None:
+    if layout and layout.format == "ply" and any(e.count for e in split_head(layout.head)[0].after):
+        return replace(layout, head=_untied_ply(layout.head)[0])
+    return layout and formats.tailless(layout)
+
+
 def _is_tied(head: bytes) -> bool:
     return order_is_fixed(head) or refers_to_points(head)
 

@@ -1,37 +1,29 @@
-"""The frame of a .pnc stream: where its parts lie and how each is checked (docs/format.md).
+"""One cloud's tiles and tail, written and read back with their checks (docs/format.md).
 
-What the header and the chunks' payloads mean is the codec's business.
+What the chunks' payloads mean is the codec's business.
 """
 
-import io
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
-from itertools import pairwise
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar, cast
 
 import numpy as np
 import xxhash
 
-from puncta.errors import StreamError
 from puncta.stream.chunk import Chunk, Coder
-from puncta.stream.index import HASH_BYTES, Box, Index, TailEntry, TileEntry
-from puncta.stream.limits import MAX_TILE_RECORDS
-from puncta.stream.wire import CHECK_BYTES, Cursor, block, check, damaged, listed, varint
+from puncta.stream.envelope import Body, Opening, close, cursor_at
+from puncta.stream.index import Box, Extent, Index, TileEntry
+from puncta.stream.parts import ChunkEntry, Head, TailBlock, TileHead, marked, part_at
+from puncta.stream.wire import block, check, damaged
 
-MAGIC = b"\x89PNC"
-VERSION = 1
-SYNC_MARK = b"\xf5\x1cTILE"
-INDEX_SIZE_BYTES = 4
+MOST_EXPANSION, ANY_EXPANSION_BYTES = 1 << 16, 1 << 30
+"""A cloud's records may take so many times its tiles' bytes, or else so many bytes."""
+
+PREDICTING = Coder.MOTION, Coder.RIGID_MOTION, Coder.REPEAT
+"""A predicted tile's first chunk is one of these."""
 
 ContentHash = xxhash.xxh3_64
-
-
-class Body(IntEnum):
-    """What follows the header. The numbers are part of the format."""
-
-    TILES = 0
-    WHOLE_FILE = 1
+Kind = TypeVar("Kind", bound=Head)
 
 
 @dataclass(frozen=True)
@@ -39,173 +31,108 @@ class Tile:
     count: int
     content_hash: bytes
     chunks: Sequence[Chunk]
-
-
-@dataclass(frozen=True)
-class ChunkEntry:
-    """A chunk as its tile's head lists it: with its payload's size in place of the payload."""
-
-    coder: Coder
-    fields: tuple[int, ...]
-    reads: tuple[int, ...]
-    size: int
+    error: float = 0.0
 
 
 def hash_records(records: np.ndarray) -> bytes:
     return ContentHash(np.ascontiguousarray(records).view(np.uint8).data).digest()
 
 
-def opening(body: Body, header: bytes) -> bytes:
-    return MAGIC + bytes([VERSION]) + block(varint(body) + header)
+def least_bytes(record_bytes: int) -> int:
+    """That the tiles of so many bytes of records take."""
+    return record_bytes // MOST_EXPANSION if record_bytes > ANY_EXPANSION_BYTES else 0
 
 
-def whole_file_stream(header: bytes, frame: bytes) -> bytes:
-    return opening(Body.WHOLE_FILE, header) + block(frame)
+def whole_file_stream(header: bytes, frame: bytes, stamp: bytes = b"") -> bytes:
+    return Opening(Body.WHOLE_FILE, header, stamp).pack() + block(frame)
 
 
 class TileWriter:
     """Writes a stream from the start of `file`: every tile, then the tail, then `finish`."""
 
-    def __init__(self, file: BinaryIO, header: bytes) -> None:
-        self._file = file
-        self._index = Index()
-        self.count = 0
-        file.write(opening(Body.TILES, header))
+    def __init__(self, file: BinaryIO, header: bytes, width: int = 1, stamp: bytes = b"") -> None:
+        """`width` is the bytes of a record."""
+        self._file, self._opening, self._width = file, Opening(Body.TILES, header, stamp), width
+        self.index, self.count = Index(), 0
+        self._start = file.write(self._opening.pack())
 
-    def add_tile(self, tile: Tile, box: Box, error: float = 0.0) -> None:
-        entry = TileEntry(0, self.count, tile.count, box, self._file.tell(), error)
-        # The head repeats the tile's place, so that a tile makes sense without the index.
-        place = b"".join(map(varint, (entry.frame, entry.first, entry.count)))
-        head = place + tile.content_hash + listed(map(_chunk_entry, tile.chunks))
-        self._file.write(SYNC_MARK + block(head))
-        for chunk in tile.chunks:
-            self._file.writelines((chunk.payload, check(chunk.payload)))
-        self._index.tiles.append(entry)
+    def add_tile(self, tile: Tile, box: Box) -> None:
+        number, first, offset = len(self.index.tiles), self.count, self._file.tell()
         self.count += tile.count
+        chunks = [*map(ChunkEntry.of, tile.chunks)]
+        head = TileHead(number, first, tile.count, tile.error, tile.content_hash, chunks)
+        # A cloud that is all but constant is padded, so that no reader has to refuse it.
+        lacking = least_bytes(self.count * self._width) - (offset - self._start + head.size)
+        self._file.write(marked(head._replace(padding=max(lacking, 0))))
+        for payload in filter(None, (chunk.payload for chunk in tile.chunks)):
+            self._file.writelines((payload, check(payload)))
+        extent = Extent(offset, self._file.tell())
+        self.index.tiles.append(TileEntry(number, first, tile.count, box, extent))
 
-    def add_tail_block(self, frame: bytes, content_hash: bytes) -> None:
-        self._index.tail.append(TailEntry(self._file.tell(), content_hash))
-        self._file.write(block(frame))
+    def add_tail_block(self, tail: TailBlock) -> None:
+        offset = self._file.tell()
+        self.index.tail.append(Extent(offset, offset + self._file.write(marked(tail))))
 
     def finish(self) -> None:
-        index = block(self._index.pack())
-        self._file.write(index + len(index).to_bytes(INDEX_SIZE_BYTES, "little"))
+        close(self._file, self._opening, self.index.pack())
 
 
-def _chunk_entry(chunk: Chunk) -> bytes:
-    return (
-        varint(chunk.coder)
-        + listed(map(varint, chunk.fields))
-        + listed(map(varint, chunk.reads))
-        + varint(len(chunk.payload))
-    )
-
-
+@dataclass(frozen=True)
 class Container:
-    """Reads the parts of the stream in `file` on demand, from one thread."""
+    """Reads the parts that `index` lists on demand, from one thread. They are known by place."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.size = file.seek(0, io.SEEK_END)
-        cursor = self._cursor(0, "the header")
-        if file.read(len(MAGIC)) != MAGIC:
-            raise StreamError("not a puncta stream")
-        (version,) = cursor.take(1)
-        if version > VERSION:
-            raise StreamError(
-                f"the stream has format version {version}, and this release reads up to "
-                f"{VERSION}: upgrade puncta"
-            )
-        if version < 1:
-            raise damaged("its format version is 0")
-        self.header = cursor.inside_block()
-        self.body = self.header.member(Body)
-        self._body_offset = file.tell()
-        self._ends: dict[int, int] = {}
-        self.index = self._read_index() if self.body is Body.TILES else Index()
+    file: BinaryIO
+    index: Index
+    size: int
+    """Of all that the cloud takes in its stream."""
 
-    def whole_file_frame(self) -> bytes:
-        cursor = self._cursor(self._body_offset, "the compressed file")
-        frame = cursor.block()
-        cursor.finish()
-        return frame
+    def head(self, place: int) -> TileHead:
+        """Leaves the file at the first payload."""
+        entry = self.index.tiles[place]
+        head = read_head(self.file, entry.extent, TileHead, f"the head of tile {entry.number}")
+        if head[:3] != (entry.number, entry.first, entry.count):
+            raise damaged(f"tile {entry.number} is not what the index says")
+        return head
 
-    def chunk_entries(self, number: int) -> list[ChunkEntry]:
-        return self._tile_head(number)[1]
+    def tile(self, place: int, skipped: Collection[int] = ()) -> Tile:
+        head, chunks = self.head(place), []
+        offset = self.file.tell()
+        for number, (coder, fields, reads, size) in enumerate(head.chunks):
+            cursor = cursor_at(self.file, offset, f"chunk {number} of tile {head.number}")
+            offset += head.chunks[number].stored_size
+            if number not in skipped:
+                if payload := cursor.take(size):
+                    cursor.confirm(payload)
+                chunks.append(Chunk(coder, fields, reads, payload))
+        return Tile(head.points, head.content_hash, chunks, head.error)
 
-    def tile(self, number: int) -> Tile:
-        content_hash, entries = self._tile_head(number)
-        chunks = []
-        for place, entry in enumerate(entries):
-            cursor = Cursor(self._file, f"chunk {place} of tile {number}")
-            payload = cursor.take(entry.size)
-            cursor.confirm(payload)
-            chunks.append(Chunk(entry.coder, entry.fields, entry.reads, payload))
-        return Tile(self.index.tiles[number].count, content_hash, chunks)
-
-    def tail_frame(self, number: int) -> bytes:
-        entry = self.index.tail[number]
-        frame = self._cursor(entry.offset, f"tail block {number}").block()
-        if self._file.tell() != self._ends[entry.offset]:
+    def tail_block(self, number: int) -> TailBlock:
+        tail = read_head(self.file, self.index.tail[number], TailBlock, f"tail block {number}")
+        if tail[:2] != (number, number == len(self.index.tail) - 1):
             raise damaged(f"tail block {number} is not where the index says")
-        return frame
+        return tail
+
+    def check(self) -> None:
+        """Reads every part, for the sake of its checksums."""
+        for place in range(len(self.index.tiles)):
+            self.tile(place)
+        for number in range(len(self.index.tail)):
+            self.tail_block(number)
 
     @property
     def tail_size(self) -> int:
-        return sum(self._ends[entry.offset] - entry.offset for entry in self.index.tail)
-
-    def _cursor(self, offset: int, part: str) -> Cursor:
-        self._file.seek(offset)
-        return Cursor(self._file, part)
-
-    def _read_index(self) -> Index:
-        lost = StreamError("the stream is cut short, or its index is damaged")
-        end = self.size - INDEX_SIZE_BYTES
-        start = end - int.from_bytes(
-            self._cursor(end, "the index").take(INDEX_SIZE_BYTES), "little"
-        )
-        if start < self._body_offset:
-            raise lost
-        try:
-            data = self._cursor(start, "the index").block()
-        except StreamError:
-            raise lost from None
-        if self._file.tell() != end:
-            raise lost
-        index = Index.unpack(data)
-
-        # The parts must fill the stream without gaps, or some bytes would escape every check.
-        offsets = [tile.offset for tile in index.tiles] + [part.offset for part in index.tail]
-        offsets.append(start)
-        if offsets[0] != self._body_offset or any(a >= b for a, b in pairwise(offsets)):
-            raise damaged("the index does not fit the stream")
-        self._ends = dict(pairwise(offsets))
-        first = 0
-        for tile in index.tiles:
-            if (tile.frame, tile.first) != (0, first) or not 0 < tile.count <= MAX_TILE_RECORDS:
-                raise damaged("the index lists an impossible tile")
-            first += tile.count
-        return index
-
-    def _tile_head(self, number: int) -> tuple[bytes, list[ChunkEntry]]:
-        """The content hash and the chunks. Leaves the file at the first payload."""
-        entry = self.index.tiles[number]
-        outer = self._cursor(entry.offset, f"the head of tile {number}")
-        if outer.take(len(SYNC_MARK)) != SYNC_MARK:
-            raise damaged(f"tile {number} lacks its sync mark")
-        head = outer.inside_block()
-        place = head.varint(), head.varint(), head.varint()
-        content_hash = head.take(HASH_BYTES)
-        chunks = [*head.listed(lambda: _read_chunk_entry(head))]
-        head.finish()
-        end = self._file.tell() + sum(chunk.size + CHECK_BYTES for chunk in chunks)
-        if place != (entry.frame, entry.first, entry.count) or end != self._ends[entry.offset]:
-            raise damaged(f"tile {number} is not what the index says")
-        if any(read >= later for later, chunk in enumerate(chunks) for read in chunk.reads):
-            raise damaged(f"a chunk of tile {number} reads one that does not precede it")
-        return content_hash, chunks
+        return sum(extent.size for extent in self.index.tail)
 
 
-def _read_chunk_entry(head: Cursor) -> ChunkEntry:
-    coder = head.member(Coder)
-    return ChunkEntry(coder, head.listed(head.varint), head.listed(head.varint), head.varint())
+def read_head(file: BinaryIO, extent: Extent, kind: type[Kind], name: str) -> Kind:
+    part = part_at(file, extent.offset, name)
+    if not isinstance(part.head, kind) or part.end != extent.end:
+        raise damaged(f"{name} is not what the index says")
+    return cast(Kind, part.head)
+
+
+def read_whole_file(file: BinaryIO, extent: Extent) -> bytes:
+    frame = cursor_at(file, extent.offset, "the compressed file").block()
+    if file.tell() != extent.end:
+        raise damaged("the compressed file has bytes left over")
+    return frame

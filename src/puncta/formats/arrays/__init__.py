@@ -15,7 +15,7 @@ from puncta.formats.columns import Lose, unique_names
 from puncta.formats.content import Content
 from puncta.formats.source import Source, rewritable
 
-__all__ = ["columns_of", "export", "is_organised", "open_reader", "suits", "write"]
+__all__ = ["columns_of", "export", "is_organised", "open_reader", "suits", "tailless", "write"]
 
 REFERRING = ("face", "triangle", "edge", "index", "indices")
 
@@ -36,6 +36,10 @@ def unorganised(layout: Layout) -> Layout:
     members, lead = members_of(layout)
     kept = [m._replace(size=0, part=m.part.resized(0)) for m in members if m.part]
     return layout_for(layout.format, kept, next(m.name for m in members if m.part == lead))
+
+
+def tailless(layout: Layout) -> Layout:
+    return unorganised(layout) if any(member.size for member in members_of(layout)[0]) else layout
 
 
 def suits(layout: Layout, count: int) -> bool:

@@ -1,5 +1,6 @@
 """E57 (ASTM E2807): scans with poses, and images. All scans become one run of records."""
 
+from dataclasses import replace
 from typing import BinaryIO
 
 from puncta.cloud import Layout
@@ -20,6 +21,16 @@ def is_organised(layout: Layout) -> bool:
 def unorganised(layout: Layout) -> Layout:
     """The same, so that the images in the tail stay. The writer drops groups that are untrue."""
     return layout
+
+
+def tailless(layout: Layout) -> Layout:
+    contents = Contents(layout.head)
+    document, attached = contents.document, set(contents.attachments)
+    parents = [document.root, *(scan.element for scan in contents.scans)]
+    for element in (child for parent in parents for child in parent.children):
+        if element.name != "data3D" and not attached.isdisjoint([element, *element.walk()]):
+            document.replace(element, "")
+    return replace(layout, head=document.pack())
 
 
 def suits(layout: Layout, count: int) -> bool:
