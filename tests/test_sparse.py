@@ -86,7 +86,7 @@ def test_the_exact_engine_agrees_with_the_float_model(mode, monkeypatch):
     )
     places = clouds.ball(40).positions.T
     nodes, view = nodes_of(places, 7, 6, np.array([0.3, 0.2, 0.5]))
-    truth = Leaves.of(places / 2 + 0.25)[0] if Mode.POINTS in mode else view.children()
+    truth = Leaves.of(places / 2 + 0.25)[0] if Mode.POINTS in mode else view
     matrices = matrices_of(Models.for_effort("default", deep=True)["unifhid"], SHAPES)
     parents = np.random.default_rng(3).normal(size=(len(nodes.level.around), 64)).astype("f4")
 

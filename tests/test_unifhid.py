@@ -69,7 +69,9 @@ PLANS = {
 def test_encoder_and_decoder_reconstruct_the_same_points(name, is_predicted, models, workers):
     original = clouds.pebble(24).positions
     points = points_of(original, previous=original.T + 0.7 if is_predicted else None)
-    payload, expected = coded(PLANS[name], points, models, workers)
+    payload, expected = coded(
+        PLANS[name]._replace(is_predicted=is_predicted), points, models, workers
+    )
     with Workers(1) as alone:
         decoded = lossy.decode(payload, points.bounds, expected.shape[1], models, alone)
     assert decoded.tobytes() == expected.tobytes()
@@ -156,7 +158,7 @@ def test_ways_lead_from_lossy_nodes_to_near_points(seed):
         extra = np.uint8(1) << rng.integers(8, size=len(nodes), dtype="u1") if depth == 3 else 0
         nodes = nodes.children(view.masks() | extra)
         view = view.below(nodes.level.homes)
-    ways = view.ways().reshape(-1, 4, 8).transpose(0, 2, 1)
+    ways = view.ways.reshape(-1, 4, 8).transpose(0, 2, 1)
     middles = 8 * nodes.level.cells.T[:, None] + 4 * np.array(list(np.ndindex(2, 2, 2))) + 1.5
     is_near = (ways[:, :, 0] != 0) & (np.abs(ways[:, :, 1:]).max(axis=2) < 2)
     reached, nearest = (middles + 4 * ways[:, :, 1:])[is_near], KDTree(cells)

@@ -19,6 +19,7 @@ from puncta.workers import Workers
 
 FARTHEST = 1e30
 SMALLEST = 1e-30  # a decoded coordinate under this is 0, which keeps float32 clear of denormals
+STILL_SAMPLE = 1000
 EVEN = (1.0, 1.0, 1.0)
 
 Aspect = tuple[float, float, float]
@@ -55,6 +56,7 @@ class Part(NamedTuple):
     coder: Coder
     bounds: Bounds
     payload: bytes
+    """Empty where the points of the frame before are kept."""
     size: int
     """How many points it decodes to."""
     margins: Margins | None = None
@@ -114,10 +116,18 @@ def store(
 def predicted(bounds: Bounds, reference: Reference | None, aspect: Aspect) -> Bounds:
     if reference is None:
         return bounds
-    previous = reference.places * np.array(aspect)[:, None]
-    usable = (np.abs(previous) < FARTHEST).all(axis=0)
-    previous = previous if usable.all() else previous.compress(usable, axis=1)
+    previous = reference.places
+    previous = previous if aspect == EVEN else previous * np.array(aspect)[:, None]
+    if not -FARTHEST < previous.min() <= previous.max() < FARTHEST:
+        previous = previous.compress((np.abs(previous) < FARTHEST).all(axis=0), axis=1)
     return bounds._replace(previous=previous if previous.size else None, inherited=reference.learnt)
+
+
+def is_unmoved(reference: Reference) -> bool:
+    """Judged by a sample."""
+    rows = slice(None, None, len(reference.records) // STILL_SAMPLE + 1)
+    positions, usable = positions_of(reference.records[rows], EVEN)
+    return np.array_equal(positions[:, usable], reference.places[:, rows][:, usable])
 
 
 def learnt_by(parts: Sequence[Part]) -> dict[str, Any]:
@@ -151,7 +161,8 @@ def unpack(
         outer, coded = margins or (bounds, count)
         if not (count and coded):
             raise miscounted
-        decoded = candidates[CODERS[coder]].decode(own, outer, coded, models, workers)
+        decode = candidates[CODERS[coder]].decode
+        decoded = decode(own, outer, coded, models, workers) if own else outer.previous_within()
         decoded = cropped(decoded, outer, bounds) if margins else decoded
         if decoded.shape != (3, count):
             raise miscounted

@@ -6,7 +6,7 @@ import numpy as np
 
 from puncta.cloud import AXES
 from puncta.codec import moved
-from puncta.codec.moved import Aspect, Margins, Part, positions_of
+from puncta.codec.moved import Aspect, Margins, Part, is_unmoved, positions_of
 from puncta.codec.positions import position_columns
 from puncta.codec.records import joined, with_fields
 from puncta.errors import SettingsError
@@ -14,6 +14,7 @@ from puncta.geometry import rounding
 from puncta.geometry.lossy import Bounds, Candidate, Points
 from puncta.geometry.margins import Plane, cropped, widened
 from puncta.geometry.matching import Pairing
+from puncta.geometry.pacing import Pace
 from puncta.geometry.scan import lossy as scan
 from puncta.geometry.spacing import Spacing
 from puncta.geometry.unifhid import lossy as unifhid
@@ -33,6 +34,7 @@ FULLEST_SURFACE = 0.2  # the share of its box that it fills
 WORST_MISS = 2  # a learned coder's error, in target errors
 CLEAR_WIN = 1.5  # rounding's size, in a learned coder's
 FEW_BYTES = 2000  # under this, it is luck how well a grid suits a shape
+STILL = 1.02  # the error at which the frame before is kept, in its key frame's
 LOST = 8  # a point this many target errors from every decoded one
 WORTH_RESCUE = 0.1  # the lost points' share of the squared error
 
@@ -98,6 +100,8 @@ class Mover:
 
     def best(self, positions: np.ndarray, cuts: tuple[Plane, ...]) -> list[Outcome]:
         points, aim = self.points_of(positions), self.aim
+        if repeat := self.repeated(points):
+            return [repeat]
         for coder in LEARNED:
             if aim.codec not in ("auto", coder.label):
                 continue
@@ -108,18 +112,36 @@ class Mover:
             outcome = self.learned(coder, points, given)
             is_forced = aim.codec == Coder.LOSSY_SCAN.label
             if outcome and (is_forced or self.beats_rounding(outcome, points)):
-                return [outcome]
+                return [self.paced(outcome)]
         if aim.codec == Coder.LOSSY_SCAN.label:
             raise SettingsError(f"the {aim.codec} coder does not suit these points")
-        return [self.plain(points)]
+        return [self.paced(self.plain(points))]
+
+    def repeated(self, points: Points) -> Outcome | None:
+        """The frame before as it is, if that is good enough. Moving it would tear it in time."""
+        if points.bounds.previous is None or not (self.reference and is_unmoved(self.reference)):
+            return None
+        if not 0 < (kept := points.bounds.previous_within()).shape[1] <= points.most:
+            return None
+        coder = next((c for c in LEARNED if c.label == self.aim.codec), Coder.LOSSY_OCTREE)
+        outcome = self.measured(coder, points.leaving({}), b"", kept)
+        (pace := Pace.before(points.bounds)).leave(outcome.parts[0].bounds)
+        is_near = outcome.pairing.error <= STILL * pace.overshoot * self.aim.error
+        return outcome if is_near else None
+
+    def paced(self, outcome: Outcome) -> Outcome:
+        bounds = outcome.parts[0].bounds
+        pace, is_key = Pace.before(bounds), bounds.previous is None
+        if is_key or outcome.parts[0].coder is Coder.LOSSY_UNIFHID:
+            pace = pace.after(outcome.pairing.error / self.aim.error, is_key)
+        pace.leave(bounds)
+        return outcome
 
     def learned(self, coder: Coder, points: Points, given: Points) -> Outcome | None:
         """The coder is `given` the points with any margins."""
         aim, margins = self.aim, None
         has_margins, learnt = given is not points, dict[str, Any]()
-        points, given = (
-            p._replace(bounds=p.bounds._replace(learnt=learnt)) for p in (points, given)
-        )
+        points, given = points.leaving(learnt), given.leaving(learnt)
         coded = LEARNED[coder].encode(given, aim.error, aim.effort, self.models, self.workers)
         if not coded:
             return None
@@ -132,7 +154,9 @@ class Mover:
         return self.rescued(points, self.measured(coder, points, payload, decoded, margins))
 
     def plain(self, points: Points) -> Outcome:
-        return self.measured(Coder.LOSSY_OCTREE, points, *self.rounded(points, self.aim.error))
+        aim, points = self.aim, points.leaving({})
+        coded = rounding.encode(points, aim.error, aim.effort, self.models, self.workers)
+        return self.measured(Coder.LOSSY_OCTREE, points, *coded)
 
     def rescued(self, points: Points, outcome: Outcome) -> Outcome:
         """A coder of surfaces drops lone points. Where that matters, they get a rounded part."""
@@ -143,9 +167,6 @@ class Mover:
         lost = self.plain(self.points_of(points.positions.compress(is_lost, axis=1)))
         records = joined([outcome.records, lost.records], self.dtype)
         return self.paired(points, outcome.parts + lost.parts, records)
-
-    def rounded(self, points: Points, error: float) -> tuple[bytes, np.ndarray]:
-        return rounding.encode(points, error, self.aim.effort, self.models, self.workers)
 
     def measured(
         self,
@@ -171,9 +192,11 @@ class Mover:
         error, size = outcome.pairing.error, len(first.payload) + sum(map(len, others))
         if error > WORST_MISS * self.aim.error:
             return False
-        error = max(error, self.aim.error / WORST_MISS)
-        least = min(cells.least_bytes(self.models) for cells in rounding.choices(points, error))
-        if size < least or CLEAR_WIN * size < (rival := len(self.rounded(points, error)[0])):
+        grids = rounding.choices(points, max(error, self.aim.error / WORST_MISS))
+        if size < min(cells.least_bytes(self.models) for cells in grids):
+            return True
+        rival = len(rounding.smallest(grids, points.bounds, self.models, self.workers)[0])
+        if CLEAR_WIN * size < rival:
             return True
         if size >= rival or rival > FEW_BYTES:
             return size < rival

@@ -18,7 +18,7 @@ from puncta.workers import Workers
 
 FEWEST_EXACT_BITS = 0.4  # a point: what takes less with loss is not tried exact
 MOST_MERGED = 0.3  # of the points: if more were, their lossy fields would outweigh any gain
-TRIAL_MARGIN = 0.8
+TRIAL_MARGIN, PREDICTED_MARGIN = 0.8, 0.7  # a sample is coded without the frame before
 FEWEST_FORESEEN = 8 * TRIAL_RECORDS  # in a smaller tile, a lossy trial would add too much time
 FINE_ERROR = 0.5  # in spacings: few points merge, so a sample stands for the tile
 CLEAR_GAIN = 0.85
@@ -28,7 +28,8 @@ def smaller_encoder(
     records: np.ndarray, settings: TileSettings, models: Models, workers: Workers
 ) -> TileEncoder:
     def encoder_of(own: np.ndarray, aim: Aim | None) -> TileEncoder:
-        return TileEncoder(own, replace(settings, aim=aim), models, workers)
+        reference = settings.reference if len(own) == len(records) else None
+        return TileEncoder(own, replace(settings, aim=aim, reference=reference), models, workers)
 
     aim, count = settings.aim, len(records)
     if aim is None or aim.codec != "auto":
@@ -44,7 +45,8 @@ def smaller_encoder(
     size = (moved := encoder_of(records, aim)).fixed_bytes()
     if not has_rival(moved, records):
         return moved
-    if trial().fixed_bytes() * count / len(sample) * TRIAL_MARGIN > size:
+    margin = PREDICTED_MARGIN if settings.reference else TRIAL_MARGIN
+    if trial().fixed_bytes() * count / len(sample) * margin > size:
         return moved
     exact = encoder_of(records, None) if len(sample) < count else trial()
     return exact if exact.fixed_bytes() <= size else moved

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from puncta.geometry.past import Past
 from puncta.nn.models import Models
 from puncta.stream.limits import MAX_TILE_RECORDS
+from puncta.stream.wire import damaged
 from puncta.values.bits import spread_sample
 from puncta.values.scales import Grid
 from puncta.values.scaling import evenly_scaled
@@ -32,7 +34,7 @@ class Bounds(NamedTuple):
     inherited: Mapping[str, Any] = MappingProxyType({})
     """What that frame's coders left in `learnt`."""
     learnt: dict[str, Any] | None = None
-    """Where this part's encoder and decoder leave the same to the next frame."""
+    """Where this part's encoder and decoder leave the same nets to the next frame."""
 
     @classmethod
     def of(cls, positions: np.ndarray, stays_whole: bool) -> Self:
@@ -49,6 +51,33 @@ class Bounds(NamedTuple):
             decoded = np.floor((decoded - low) / self.step + 0.5) * self.step + low
         return np.fmin(np.fmax(decoded, low), high)
 
+    def keep(self, learnt: Mapping[str, Any]) -> None:
+        if self.learnt is not None:
+            self.learnt.update(learnt)
+
+    def previous_within(self) -> np.ndarray:
+        """Those points of the frame before that lie in the box, as the frame would have them."""
+        if (points := self.previous) is None:
+            return np.empty((3, 0))
+        return self.settle(points.compress(self.holds(points), axis=1))
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        return is_within(points, self.low - self.step / 2, self.high + self.step / 2)
+
+    def past(self, side: float | None, learnt: dict[str, Any] | None) -> Past:
+        """For a tree whose cells have that `side`, in steps if any. None leaves out what was."""
+        if side is None:
+            return Past(learnt=learnt)
+        if self.previous is None:
+            raise damaged("lossy positions are predicted, but no frame precedes them")
+        side *= self.step or 1
+        is_near = is_within(self.previous, self.low - side, self.high + side)
+        places = self.previous.compress(is_near, axis=1)
+        with np.errstate(all="ignore"):
+            places -= (self.low + (side - self.step) / 2)[:, None]
+            places /= side
+        return Past(places, self.inherited, learnt)
+
 
 class Points(NamedTuple):
     positions: np.ndarray
@@ -60,12 +89,20 @@ class Points(NamedTuple):
     most: int = MAX_TILE_RECORDS
     """The decoded points that the tile has room for. Never fewer than these."""
 
+    def leaving(self, learnt: dict[str, Any]) -> "Points":
+        """For a trial, so that what it learns counts only if it wins."""
+        return self._replace(bounds=self.bounds._replace(learnt=learnt))
+
 
 class Candidate(NamedTuple):
     encode: Callable[[Points, float, str, Models, Workers], tuple[bytes, np.ndarray] | None]
     """From the target RMS error and the effort: the payload and what it decodes to, or None."""
     decode: Callable[[bytes, Bounds, int, Models, Workers], np.ndarray]
     """From the payload and the number of points that it must hold."""
+
+
+def is_within(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return np.all((points >= low[:, None]) & (points <= high[:, None]), axis=0)
 
 
 def whole_step(positions: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:

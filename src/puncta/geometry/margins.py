@@ -51,6 +51,5 @@ def widened(points: Points, cuts: Sequence[Plane], error: float) -> Points:
 
 def cropped(decoded: np.ndarray, outer: Bounds, bounds: Bounds) -> np.ndarray:
     """Those of a coder's points that are not in the margins."""
-    settled, slack = outer.settle(decoded), bounds.step / 2
-    is_inside = (settled >= bounds.low[:, None] - slack) & (settled <= bounds.high[:, None] + slack)
-    return settled.compress(is_inside.all(axis=0), axis=1)
+    settled = outer.settle(decoded)
+    return settled.compress(bounds.holds(settled), axis=1)

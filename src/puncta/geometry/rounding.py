@@ -6,12 +6,13 @@ It suits any cloud, so it is also the yardstick that the learned coders must bea
 import math
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from puncta.geometry.lossy import Bounds, Points
-from puncta.geometry.voxels import decode_slab, encode_slab
+from puncta.geometry.past import Past
+from puncta.geometry.voxels import PREDICTED, decode_slab, encode_slab
 from puncta.nn.models import Models
 from puncta.stream.wire import Cursor, damaged, listed, varint
 from puncta.values.bits import runs_of
@@ -48,10 +49,16 @@ class Cells(NamedTuple):
     def depth(self) -> int:
         return depth_of(self.codes)
 
-    def pack(self, models: Models, workers: Workers) -> bytes:
+    def pack(self, past: Past, models: Models, workers: Workers) -> bytes:
         slabs = np.array_split(self.codes, slab_count(len(self.codes)))
-        trees = workers.map(lambda slab: encode_slab(slab, self.depth, models), slabs)
-        return struct.pack("<f", self.side) + varint(self.depth) + listed(trees)
+
+        def tree(slab: int) -> bytes:
+            return encode_slab(slabs[slab], self.depth, models, past=past._replace(slab=slab))
+
+        head = struct.pack("<f", self.side) + varint(
+            self.depth + PREDICTED * (past.places is not None)
+        )
+        return head + listed(workers.map(tree, range(len(slabs))))
 
     def least_bytes(self, models: Models) -> float:
         """What `pack` is not expected to get under, from a sample. 0 where there is no telling."""
@@ -101,15 +108,28 @@ def choices(points: Points, error: float) -> list[Cells]:
     return [Cells.of(points, each) for each in (side, math.floor(side))[: 1 + bool(is_uneven)]]
 
 
+def smallest(
+    grids: list[Cells], bounds: Bounds, models: Models, workers: Workers
+) -> tuple[bytes, Cells]:
+    """The payload of the cheapest of these `choices`, and that one."""
+
+    def packed(cells: Cells) -> tuple[bytes, Cells, dict[str, Any]]:
+        learnt: dict[str, Any] = {}
+        past = bounds.past(None if bounds.previous is None else cells.side, learnt)
+        return cells.pack(past, models, workers), cells, learnt
+
+    best = packed(grids[0])
+    for other in grids[1:]:
+        if other.least_bytes(models) <= len(best[0]):
+            best = min(packed(other), best, key=lambda each: len(each[0]))
+    bounds.keep(best[2])
+    return best[:2]
+
+
 def encode(
     points: Points, error: float, effort: str, models: Models, workers: Workers
 ) -> tuple[bytes, np.ndarray]:
-    found, *others = choices(points, error)
-    payload = found.pack(models, workers)
-    for other in others:
-        may_win = other.least_bytes(models) <= len(payload)
-        if may_win and len(other_payload := other.pack(models, workers)) <= len(payload):
-            found, payload = other, other_payload
+    payload, found = smallest(choices(points, error), points.bounds, models, workers)
     return payload, centres(found.cells, found.side, points.bounds)
 
 
@@ -117,13 +137,19 @@ def decode(
     payload: bytes, bounds: Bounds, count: int, models: Models, workers: Workers
 ) -> np.ndarray:
     cursor = Cursor.over(payload, "a rounded octree")
-    (side,), depth = struct.unpack("<f", cursor.take(4)), cursor.varint(MORTON_BITS)
+    (side,) = struct.unpack("<f", cursor.take(4))
+    is_predicted, depth = divmod(cursor.varint(PREDICTED + MORTON_BITS), PREDICTED)
     slabs = cursor.listed(lambda: (cursor.varint(count), cursor.blob()))
     cursor.finish()
     sizes = [size for size, _ in slabs]
     if sum(sizes) != count or not all(sizes) or len(sizes) != slab_count(count):
         raise damaged("an octree has the wrong number of points")
-    if not 0 < side < math.inf:
+    if not 0 < side < math.inf or depth > MORTON_BITS:
         raise damaged("a rounded octree has an impossible grid")
-    cells = workers.map(lambda slab: decode_slab(*slab, depth, models), slabs)
+    past = bounds.past(side if is_predicted else None, bounds.learnt)
+
+    def tree(slab: int) -> np.ndarray:
+        return decode_slab(*slabs[slab], depth, models, past=past._replace(slab=slab))
+
+    cells = workers.map(tree, range(len(slabs)))
     return centres(np.concatenate(cells, axis=1), side, bounds)

@@ -1,12 +1,14 @@
 """Lossy geometry through UniFHiD: exact levels, and then feature coding or the point branch."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from puncta.geometry.lossy import Bounds, Points
 from puncta.geometry.matching import Pairing
 from puncta.geometry.octree import masks_of
+from puncta.geometry.past import Past
 from puncta.geometry.rounding import Cells, centres, places_of
 from puncta.geometry.unifhid.balance import balanced_count, balanced_reach, whole_count
 from puncta.geometry.unifhid.descent import Descent
@@ -53,12 +55,14 @@ class Coding:
             raise damaged("lossy positions have more cells than points")
         return nodes
 
-    def reference(self) -> Tree | None:
-        if self.bounds.previous is None:
-            return None
-        places = np.array(list(places_of(self.bounds.previous, self.bounds, self.plan.side)))
-        finer = 0 if self.plan.height else FINER_LEVELS
-        return Tree.around(places / self.plan.scale, self.depth, finer)
+    def past(self) -> tuple[Tree | None, Past]:
+        """The reference's tree, and the nets that go from frame to frame."""
+        plan, bounds = self.plan, self.bounds
+        past = bounds.past(plan.side * plan.scale if plan.is_predicted else None, bounds.learnt)
+        if past.places is None:
+            return None, past
+        tree = Tree.around(past.places, self.depth, 0 if plan.height else FINER_LEVELS)
+        return tree, past._replace(places=None)
 
     def exact_levels(self, coder: RangeCoder, models: Models) -> Descent:
         levels, tree, origin = self.depth - self.plan.height, self.tree, None
@@ -66,12 +70,13 @@ class Coding:
             origin = -self.bounds.low / self.plan.cell_size(self.bounds) / (1 << self.depth)
         needs_view = self.plan.height and self.plan.price
         truth = tree if needs_view else None
-        descent = Descent(coder, models, self.workers, origin, truth, self.reference())
+        descent = Descent(coder, models, self.workers, origin, truth, *self.past())
         for depth in range(levels):
             masks = tree.masks_at(depth) if tree else np.zeros(len(descent.nodes), np.uint8)
             descent.code_children(self.depth - 1 - depth, masks)
             self.admit(int(np.bitwise_count(masks).sum()))
             descent.descend(masks)
+        descent.leave_head()
         return descent
 
     def guessed_levels(self, descent: Descent, truth: Cells | None, most: int = 0) -> np.ndarray:
@@ -149,18 +154,24 @@ def encode(
     points: Points, error: float, effort: str, models: Models, workers: Workers
 ) -> tuple[bytes, np.ndarray] | None:
     plans, voxels = plans_for(points, error, effort)
-    results = [each for plan in plans if (each := encode_as(plan, points, voxels, models, workers))]
-    if len(results) < 2:
-        return results[0] if results else None
+    results: list[tuple[bytes, np.ndarray, dict[str, Any]]] = []
+    for plan in plans:
+        learnt: dict[str, Any] = {}
+        if coded := encode_as(plan, points.leaving(learnt), voxels, models, workers):
+            results.append((*coded, learnt))
+    if not results:
+        return None
 
     # Where each point has a cell to itself, a smaller error costs some bits and not a factor.
     growth = min(GROWTH, BITS_A_NAT * points.positions.shape[1] / (8 * len(results[0][0])))
 
-    def size_at_one_error(result: tuple[bytes, np.ndarray]) -> float:
+    def size_at_one_error(result: tuple[bytes, np.ndarray, dict[str, Any]]) -> float:
         decoded = points.bounds.settle(result[1])
         return len(result[0]) * Pairing.of(points.positions, decoded, workers).error ** growth
 
-    return min(results, key=size_at_one_error)
+    payload, decoded, learnt = min(results, key=size_at_one_error) if results[1:] else results[0]
+    points.bounds.keep(learnt)
+    return payload, decoded
 
 
 def decode(

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from puncta.geometry.neighbourhood import AROUND, CORNERS
 from puncta.geometry.unifhid.nodes import NEARBY_INPUTS, SURROUNDING_INPUTS, Nodes
-from puncta.geometry.unifhid.source import LEAVES, Children, Leaves, View
+from puncta.geometry.unifhid.pulls import PULL_INPUTS, pulls_of
+from puncta.geometry.unifhid.source import LEAVES, Leaves, View
 from puncta.geometry.unifhid.style import Mode, Style
 from puncta.nn.lanes import LANES
 from puncta.nn.sparse import Features, Layers, Shape
@@ -32,7 +33,8 @@ SHAPES = {
     "fi_merge": dense(NARROW, WIDTH),
     "fi_ways": dense(LANES, WIDTH),
     "pg_merge": dense(NARROW, WIDTH),
-    "pg_ways": dense(LANES, WIDTH),
+    "pg_pulls": dense(PULL_INPUTS, WIDTH),
+    "me": dense(PULL_INPUTS, WIDTH),
     "pfa0": dense(LANES, NARROW),
     "pfa1": dense(NARROW, NARROW),
     "pfa2": dense(NARROW, WIDTH),
@@ -88,38 +90,39 @@ class Stage(NamedTuple):
     def ancestral_features(self, parents: Features | None) -> Features:
         """All that the decoder knows before this level's features.
 
-        With a `reference`, this is the predictor generator (PG, section 2.4), and the conditional
-        encoder that reads it is motion estimation (ME): it codes what the reference gets wrong.
+        With a `reference`, this is the predictor generator (PG, section 2.4).
         """
+        is_deep = Mode.DEEP in self.style.mode
 
         def embedded(layers: Layers, rows: slice) -> Features:
             seen = layers("surroundings", self.nodes.surroundings(rows))
             if Mode.SPARSE in self.style.mode:
                 seen = layers("nearby", self.nodes.nearby(rows), onto=seen)
             own = layers("mix", seen, rectified=True)
+            if self.reference:
+                own = layers("pg_pulls", pulls_of(self.reference, rows, is_deep), onto=own)
             if parents is None:
                 return own
             return layers("inherit", parents, self.nodes.parent_table(rows), onto=own)
 
         features = self.layers.by_rows(embedded, len(self.nodes))
-        if self.reference:
-            features = self.feature_analysis(self.reference.children(), "pg", features)
-        return self.aggregate(
-            ANCESTRAL if Mode.DEEP in self.style.mode else ANCESTRAL[:1], features
-        )
+        if self.reference and is_deep:
+            features = self.feature_analysis(self.reference, "pg_merge", features)
+        return self.aggregate(ANCESTRAL if is_deep else ANCESTRAL[:1], features)
 
-    def feature_analysis(
-        self, children: Children, use: str, onto: Features | None = None
-    ) -> Features:
+    def feature_analysis(self, cloud: View, merge: str, onto: Features) -> Features:
         """FA on a cloud's own nodes, then FI (section 2.2) or pruning to the decoded ones."""
         layers = self.layers
-        moved = layers("fi", layers("fa", children.centres), children.table, rectified=True)
-        return layers(
-            f"{use}_merge",
-            moved,
-            rectified=True,
-            onto=layers(f"{use}_ways", children.ways, onto=onto),
-        )
+        moved = layers("fi", layers("fa", cloud.centres()), cloud.table(), rectified=True)
+        return layers(merge, moved, rectified=True, onto=onto)
+
+    def motion_estimation(self, truth: View, reference: View, onto: Features) -> Features:
+        """ME, section 2.4: how the truth differs from the reference, for the latents to code."""
+
+        def estimated(layers: Layers, rows: slice) -> Features:
+            return layers("me", pulls_of(truth, rows, True) - pulls_of(reference, rows, True))
+
+        return onto + self.layers.by_rows(estimated, len(self.nodes))
 
     def point_feature_analysis(self, leaves: Leaves) -> Features:
         """PFA, section 2.3: a PointNet over each node's own points."""
@@ -133,12 +136,14 @@ class Stage(NamedTuple):
     def prior(self, ancestral: Features) -> Features:
         return self.adaptive_affine("prior", ancestral)
 
-    def conditional_encoder(self, truth: Children | Leaves, prior: Features) -> Features:
+    def conditional_encoder(self, truth: View | Leaves, prior: Features) -> Features:
         """CE: the latents in steps, before rounding. The first `LATENTS` channels are coded."""
         if isinstance(truth, Leaves):
             analysed = self.point_feature_analysis(truth)
         else:
-            analysed = self.feature_analysis(truth, "fi")
+            analysed = self.feature_analysis(truth, "fi_merge", self.layers("fi_ways", truth.ways))
+            if self.reference:
+                analysed = self.motion_estimation(truth, self.reference, analysed)
         features = self.aggregate(ENCODER, self.layers("ce_context", prior, onto=analysed))
         latents = self.layers("latents_out", self.adaptive_affine("latents", features))
         return latents / self.style.step

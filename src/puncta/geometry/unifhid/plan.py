@@ -13,10 +13,11 @@ from puncta.geometry.unifhid.style import FINER_PRICE, GREATEST_PRICE, LEAST_PRI
 from puncta.stream.wire import Cursor, damaged, varint
 from puncta.values.morton import MORTON_BITS
 
-MOST_HEIGHT = 3
+KEY_HEIGHT, MOST_HEIGHT = 3, 5  # the most in a key frame, and in a predicted one
 NOTCHES = 64  # of λ, to an octave
 MOST_NOTCHES = 7 * NOTCHES + 1
 MOST_STRETCH = 7 * NOTCHES
+STRETCHES = 8 * NOTCHES
 LAST_USEFUL_PRICE = 0.3
 SURE = 1e3  # an exact node has a child
 GAP_FAVOUR, RIDGE_FAVOUR = 2.5, 2.0
@@ -33,6 +34,7 @@ class Plan(NamedTuple):
     """How much wider than a voxel the tree's finest cells are, in `NOTCHES` to a voxel."""
     has_gaps: bool = False
     """Whether the surface's voxels are too scattered for its ridges to find them all."""
+    is_predicted: bool = False
 
     @property
     def price(self) -> float | None:
@@ -74,20 +76,22 @@ class Plan(NamedTuple):
         return max(int(self.cells(self.top(bounds)).max()).bit_length(), self.height, 1)
 
     def pack(self) -> bytes:
-        head = (self.notch * 4 + self.has_gaps * 2 + (self.side != 1)) * (
-            MOST_HEIGHT + 1
-        ) + self.height
-        return varint(head) + varint(self.stretch) + struct.pack("<f", self.side) * (self.side != 1)
+        height, has_side = min(self.height, KEY_HEIGHT), self.side != 1
+        head = (self.notch * 4 + self.has_gaps * 2 + has_side) * (KEY_HEIGHT + 1) + height
+        tail = self.stretch + STRETCHES * (self.is_predicted + self.height - height)
+        return varint(head) + varint(tail) + struct.pack("<f", self.side) * has_side
 
     @classmethod
     def unpack(cls, cursor: Cursor) -> Self:
-        rest, height = divmod(cursor.varint(), MOST_HEIGHT + 1)
+        rest, height = divmod(cursor.varint(), KEY_HEIGHT + 1)
         notch, has_gaps, has_side = rest >> 2, bool(rest & 2), rest & 1
-        stretch = cursor.varint(MOST_STRETCH if height else 0)
+        lift, stretch = divmod(cursor.varint(), STRETCHES)
         (side,) = struct.unpack("<f", cursor.take(4)) if has_side else (1.0,)
-        if notch > MOST_NOTCHES or not 1e-30 < side < math.inf:
+        most_lift = 1 + (MOST_HEIGHT - height) * (height == KEY_HEIGHT)
+        is_sound = lift <= most_lift and stretch <= MOST_STRETCH * bool(height)
+        if not (is_sound and notch <= MOST_NOTCHES and 1e-30 < side < math.inf):
             raise damaged("lossy positions have an impossible plan")
-        return cls(side, height, notch, stretch, has_gaps)
+        return cls(side, height + max(lift - 1, 0), notch, stretch, has_gaps, lift > 0)
 
 
 def notch_for(price: float) -> int:

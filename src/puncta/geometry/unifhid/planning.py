@@ -6,8 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from puncta.geometry.lossy import Points
+from puncta.geometry.pacing import Pace
 from puncta.geometry.rounding import Cells
-from puncta.geometry.unifhid.plan import MOST_HEIGHT, MOST_STRETCH, NOTCHES, Plan, notch_for
+from puncta.geometry.unifhid.plan import (
+    KEY_HEIGHT,
+    MOST_HEIGHT,
+    MOST_STRETCH,
+    NOTCHES,
+    Plan,
+    notch_for,
+)
 from puncta.values.morton import MORTON_BITS, run_starts
 
 # A node's mean number of children says what the voxels form.
@@ -27,7 +35,7 @@ class Route(NamedTuple):
 
 
 FINEST = Route(1, {0.3: 1}, {0.12: 0.03, 0.19: 0.07, 0.23: 0.15, 0.25: 0.3, 0.29: 0.9})
-COARSEST = Route(MOST_HEIGHT, {1.03: 1.02, 1.62: 1.5, 2.65: 2.2, 4.25: 3.2, 5.6: 4.3, 11: 8})
+COARSEST = Route(KEY_HEIGHT, {1.03: 1.02, 1.62: 1.5, 2.65: 2.2, 4.25: 3.2, 5.6: 4.3, 11: 8})
 ROUTES = {
     False: [
         FINEST,
@@ -39,6 +47,16 @@ ROUTES = {
     True: [FINEST, Route(1, {0.32: 1, 0.55: 1.7}), Route(2, {0.55: 1, 1.03: 1.9})],
 }
 """By whether the surface has gaps, on which features would be wasted."""
+PREDICTED_ROUTES = {
+    False: [
+        *ROUTES[False][:3],
+        Route(2, {0.54: 1}),
+        Route(3, {1.03: 1}, {0.54: 0.02, 0.61: 0.04, 0.67: 0.1, 0.72: 0.2, 0.79: 0.35, 1.03: 1}),
+    ],
+    True: ROUTES[True],
+}
+"""By the error of a key frame that is told as much."""
+FINEST_LIFTED = 0.72  # a predicted frame's finest cell, in its key frame's
 
 POINT_CELL_AT_ERROR: Table = {0.3: 2.2, 0.6: 2.35, 1: 2.75, 1.8: 3.1}
 """In errors, for an error in spacings."""
@@ -80,16 +98,29 @@ def stretch_for(scale: float) -> int:
     return min(round((scale - 1) * NOTCHES), MOST_STRETCH)
 
 
-def surface_plan(surface: Surface, error: float) -> Plan:
-    """For an error in voxels. Gaps add to it whatever the model does."""
-    error *= error / math.hypot(error, max(WHOLE - surface.fertility, 0))
+def route_for(
+    surface: Surface, error: float, routes: dict[bool, list[Route]]
+) -> tuple[Plan, float]:
+    """For an error in voxels: the plan, and the scale that it is yet to be stretched by."""
+    error *= error / math.hypot(error, max(WHOLE - surface.fertility, 0))  # gaps add to it anyway
     has_gaps = surface.fertility < THIN
-    route = next((route for route in ROUTES[has_gaps] if error < max(route.scales)), COARSEST)
+    route = next((route for route in routes[has_gaps] if error < max(route.scales)), COARSEST)
     # A handful of nodes says nothing of a shape, and a few more cost next to nothing.
     widest = math.sqrt(len(surface.voxels.codes) / FEWEST_NODES) / 2**route.height
     scale = max((looked_up(route.scales, error) ** -6 + widest**-6) ** (-1 / 6), 1)
     notch = notch_for(looked_up(route.prices, error)) if route.prices else 0
-    return Plan(surface.voxels.side, route.height, notch, stretch_for(scale), has_gaps)
+    return Plan(surface.voxels.side, route.height, notch, 0, has_gaps), scale
+
+
+def surface_plan(surface: Surface, error: float, slack: float | None) -> Plan:
+    """With `slack`, a predicted frame's. It is told less, but guesses as finely."""
+    plan, scale = route_for(surface, error, ROUTES)
+    if slack:
+        finest = max(FINEST_LIFTED * scale, 1)
+        plan, scale = route_for(surface, error * slack, PREDICTED_ROUTES)
+        while KEY_HEIGHT <= plan.height < MOST_HEIGHT and scale >= 2 * finest:
+            plan, scale = plan._replace(height=plan.height + 1), scale / 2
+    return plan._replace(stretch=stretch_for(scale), is_predicted=bool(slack))
 
 
 def rivals_of(plan: Plan) -> list[Plan]:
@@ -100,7 +131,7 @@ def rivals_of(plan: Plan) -> list[Plan]:
     if not 0 < plan.stretch < MOST_STRETCH - 1:
         return []
     rivals = [plan._replace(stretch=plan.stretch + more) for more in (-1, 1)]
-    stretch = stretch_for(plan.scale * FEATURE_GAIN)
+    stretch = stretch_for(plan.scale * (1 if plan.is_predicted else FEATURE_GAIN))
     return rivals + [plan._replace(notch=notch_for(TRIAL_PRICE), stretch=stretch)] * (
         not plan.notch
     )
@@ -108,10 +139,16 @@ def rivals_of(plan: Plan) -> list[Plan]:
 
 def plans_for(points: Points, error: float, effort: str) -> tuple[list[Plan], Cells | None]:
     """Best effort has several. A surface also comes as its voxels."""
-    step = points.bounds.step
+    step, is_predicted = points.bounds.step, points.bounds.previous is not None
+    pace = Pace.before(points.bounds)
     if surface := surface_of(points, error):
-        plan = surface_plan(surface, error / surface.voxels.side / (step or 1))
+        side, cells, _ = surface.voxels
+        error, slack = error / side / (step or 1), None
+        if (places := points.bounds.past(side if is_predicted else None, None).places) is not None:
+            slack = pace.slack(cells, places, error)
+        plan = surface_plan(surface, error, slack)
     else:
-        cell = error * looked_up(POINT_CELL_AT_ERROR, error / points.spacing)
-        plan = Plan(float(np.float32(max(cell / step, 1) if step else cell)), 0, 0)
+        cell = error * pace.trim * looked_up(POINT_CELL_AT_ERROR, error / points.spacing)
+        side = float(np.float32(max(cell / step, 1) if step else cell))
+        plan = Plan(side, 0, 0, is_predicted=is_predicted)
     return [plan, *rivals_of(plan) * (effort == "best")], surface.voxels if surface else None

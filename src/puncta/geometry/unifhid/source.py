@@ -1,6 +1,8 @@
 """A cloud as seen from the decoded nodes, which may be lossy: the true one, or a reference."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +11,13 @@ from puncta.geometry.neighbourhood import AROUND, CENTRE, CORNERS, ROUTES_AROUND
 from puncta.geometry.octree import masks_of
 from puncta.jit import inline, kernel
 from puncta.nn.lanes import LANES, aligned, count_bits, lowest_bit
-from puncta.values.morton import MORTON_BITS, distinct, morton_codes, run_starts, stable_order
+from puncta.values.morton import MORTON_BITS, morton_codes, run_starts, stable_order
 
 LEAVES = 8  # points that stand for a node's own
 SPREAD_BITS = REFINEMENTS = 3
 FINER_LEVELS = 2  # of a reference, under the cells of the point branch
+FINENESS = 256  # the places in a cell that a reference's point may have along an axis
+MIDDLE = 0.5 - 0.5 / FINENESS
 FAR = 2.0  # no way to the surface is longer along an axis
 
 
@@ -26,24 +30,34 @@ class Tree(NamedTuple):
     starts: np.ndarray  # of each level
 
     @classmethod
-    def of(cls, levels: Sequence[np.ndarray]) -> "Tree":
-        """From each level's child masks."""
+    def of(cls, levels: Sequence[np.ndarray], leaves: np.ndarray | None = None) -> "Tree":
+        """From each level's child masks. Without their `centres`, `leaves` are single points."""
         points = int(np.bitwise_count(levels[-1]).sum())
         levels = [np.zeros(1, np.uint8), *levels, np.zeros(points, np.uint8)]
         masks, starts = np.concatenate(levels), np.cumsum([len(level) for level in levels])
         counts = np.bitwise_count(masks[: starts[-2]])
         firsts = np.cumsum(counts, dtype=np.int32) - counts + 2
         tree = cls(masks, firsts, np.zeros((len(masks), 4), np.float32), starts)
+        tree.centres[len(firsts) :] = (0, 0, 0, 1) if leaves is None else leaves
         find_centres(tree)
         return tree
 
     @classmethod
     def around(cls, places: np.ndarray, depth: int, finer: int = 0) -> "Tree | None":
-        """Of those points, in cells, that lie in a tree of `depth`, with `finer` levels more."""
-        finer = min(finer, MORTON_BITS - depth)
-        places = places.compress(((places >= 0) & (places < 1 << depth)).all(axis=0), axis=1)
-        codes = distinct(morton_codes((places * (1 << finer)).astype(np.int32)))
-        return cls.of(masks_of(codes, depth + finer)) if len(codes) else None
+        """Of those points that lie in a tree of `depth`, with `finer` levels more.
+
+        Places are in cells, from the middle of the first.
+        """
+        if depth + finer > MORTON_BITS:
+            return None
+        cells, within = np.empty(places.shape, np.int32), np.empty((places.shape[1], 4), np.uint8)
+        if not (count := bin_points(places, 1 << depth, FINENESS << finer, cells, within)):
+            return None
+        codes = morton_codes(cells[:, :count])
+        starts = run_starts(codes := codes[order := stable_order(codes)])
+        leaves = np.empty((len(starts), 4), np.float32)
+        find_leaves(within, order, np.append(starts, count), leaves)
+        return cls.of(masks_of(codes[starts], depth + finer), leaves)
 
     @property
     def depth(self) -> int:
@@ -51,14 +65,6 @@ class Tree(NamedTuple):
 
     def masks_at(self, depth: int) -> np.ndarray:
         return self.masks[self.starts[depth] : self.starts[depth + 1]]
-
-
-class Children(NamedTuple):
-    """Each row of features has a value for every child, then their x, their y and their z."""
-
-    centres: np.ndarray  # by true node: whether the child exists, and its points' mean
-    table: np.ndarray  # the true nodes around each decoded one
-    ways: np.ndarray  # by decoded node: whether it exists, and the way to the nearest point
 
 
 class Leaves(NamedTuple):
@@ -85,7 +91,8 @@ class Leaves(NamedTuple):
         return inputs.reshape(-1, LANES)
 
 
-class View(NamedTuple):
+@dataclass(frozen=True)
+class View:
     """The tree's node, or the blank, at each of the 27 cells around each decoded node."""
 
     tree: Tree
@@ -104,19 +111,52 @@ class View(NamedTuple):
     def masks(self) -> np.ndarray:
         return self.tree.masks[self.twins[:, CENTRE]]
 
+    @cached_property
     def ways(self) -> np.ndarray:
+        """By decoded node: whether each child exists, then their ways to the nearest point."""
         ways = aligned((len(self.twins), LANES))
         find_ways(self.tree, self.twins, np.empty((8 * len(AROUND), 4)), ways)
         return ways
 
-    def children(self, ways: np.ndarray | None = None) -> Children:
+    def centres(self) -> np.ndarray:
+        """By node of the tree: whether each child exists, then their points' mean x, y and z."""
         start, end = self.tree.starts[self.depth : self.depth + 2]
-        centres = aligned((end - start, LANES))
-        list_centres(self.tree, start, centres)
-        before = np.uint32(start - 1)
-        return Children(
-            centres, np.maximum(self.twins, before) - before, self.ways() if ways is None else ways
-        )
+        list_centres(self.tree, start, centres := aligned((end - start, LANES)))
+        return centres
+
+    def table(self) -> np.ndarray:
+        """The rows of `centres` around each decoded node."""
+        before = np.uint32(self.tree.starts[self.depth] - 1)
+        return np.maximum(self.twins, before) - before
+
+
+@kernel
+def bin_points(
+    places: np.ndarray, side: int, fineness: int, cells: np.ndarray, within: np.ndarray
+) -> int:
+    """List the cells of the points that lie in a cube, and where each point is within its own."""
+    count = 0
+    for point in range(places.shape[1]):
+        x, y, z = places[0, point] + 0.5, places[1, point] + 0.5, places[2, point] + 0.5
+        if 0 <= x < side and 0 <= y < side and 0 <= z < side:
+            for axis in range(3):
+                fine = int((places[axis, point] + 0.5) * fineness)
+                cells[axis, count], within[count, axis] = divmod(fine, FINENESS)
+            count += 1
+    return count
+
+
+@kernel
+def find_leaves(
+    within: np.ndarray, order: np.ndarray, starts: np.ndarray, leaves: np.ndarray
+) -> None:
+    for leaf in range(len(leaves)):
+        x, y, z, count = 0, 0, 0, starts[leaf + 1] - starts[leaf]
+        for point in order[starts[leaf] : starts[leaf + 1]]:
+            x, y, z = x + within[point, 0], y + within[point, 1], z + within[point, 2]
+        share = 1 / (FINENESS * count)
+        leaves[leaf, 0], leaves[leaf, 1] = x * share - MIDDLE, y * share - MIDDLE
+        leaves[leaf, 2], leaves[leaf, 3] = z * share - MIDDLE, count
 
 
 @inline
@@ -128,7 +168,6 @@ def child_of(tree: Tree, node: int, slot: int) -> int:
 @kernel
 def find_centres(tree: Tree) -> None:
     centres = tree.centres
-    centres[len(tree.firsts) :, 3] = 1
     for node in range(len(tree.firsts) - 1, 0, -1):
         mask, child = np.int64(tree.masks[node]), tree.firsts[node]
         x = y = z = points = np.float32(0)

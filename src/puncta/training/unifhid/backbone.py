@@ -30,7 +30,7 @@ def untrained_backbone() -> Weights:
     for name, shape in SHAPES.items():
         layer = rng.normal(0, (FILLED_TAPS[shape.taps] * shape.inputs) ** -0.5, shape.matrix)
         layer[-1] = name.endswith("_gate") * 0.5
-        if name.startswith("pg_"):
+        if name.startswith(("pg_", "me")):
             layer *= 0.3
         elif name in ("fa", "fi_ways", "pfa0", "latents_in"):
             layer *= 3

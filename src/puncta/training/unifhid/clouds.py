@@ -12,12 +12,13 @@ from scipy.spatial.transform import Rotation
 from puncta import formats
 from puncta.cloud import Cloud
 from puncta.meshes import Mesh, load_mesh
-from puncta.training.bodies import MARGIN, random_voxeliser
+from puncta.training.bodies import MARGIN, Voxeliser, random_voxeliser
 from puncta.training.chance import happens, log_uniform, waves
 from puncta.training.examples import files_in, pick
 from puncta.training.scenes import ground_height, random_scene
 from puncta.training.sensors import Sensor, random_pose, random_sensor, simulated_sweep
 from puncta.training.shapes import placed_part, reshaped
+from puncta.training.unifhid.references import as_decoded, mispredicted, rippled
 
 SURFACE_POINTS = 150_000, 350_000
 GREATEST_AREA = 2_000_000
@@ -58,24 +59,34 @@ class Clouds:
         self.scans, self.sweeps = files_in(folder / "scans"), files_in(folder / "lidar")
         self.read = cache(lambda path: formats.read(path).positions.astype(np.float64))
 
-    def surface(
-        self, rng: np.random.Generator, kind: str | None = None, moves: bool = False
-    ) -> Frame:
+    def shape(
+        self, rng: np.random.Generator, kind: str | None = None, share: float = 1
+    ) -> tuple[Mesh, Voxeliser]:
+        """With that `share` of the usual number of voxels."""
         mesh, voxeliser = self.meshes[rng.integers(len(self.meshes))], random_voxeliser(rng, kind)
-        area = rng.uniform(*SURFACE_POINTS) / max(voxeliser.voxels_per_area, 0.7)
-        whole = area if happens(rng, 0.4) else log_uniform(rng, area, GREATEST_AREA)
+        area = share * rng.uniform(*SURFACE_POINTS) / max(voxeliser.voxels_per_area, 0.7)
+        whole = log_uniform(rng, area / share, GREATEST_AREA)
+        whole = area / share if happens(rng, 0.4) else whole
         mesh = placed_part(bent(mesh, rng) if happens(rng, 0.8) else mesh, rng, area, whole)
         mesh = reshaped(mesh, rng)
         corners = mesh.corners - mesh.corners.min(axis=(0, 1)) + MARGIN + rng.random(3)
-        shapes = [corners]
-        if moves:
-            ripples = [waves(rng, corners, log_uniform(rng, 6, 40)) for _ in range(3)]
-            shift = rng.uniform(-0.5, 0.5, 3) * rng.choice([0.2, 1, 1])
-            shapes.append(corners + shift + np.stack(ripples, 2) * log_uniform(rng, 0.02, 0.5))
-        now, *earlier = (
-            voxeliser.run(replace(mesh, corners=each)).positions.T.copy() for each in shapes
-        )
-        return Frame(now, earlier[0] if moves else None)
+        return replace(mesh, corners=corners), voxeliser
+
+    def surface(self, rng: np.random.Generator, kind: str | None = None) -> Frame:
+        mesh, voxeliser = self.shape(rng, kind)
+        return Frame(voxeliser.run(mesh).positions.T.copy())
+
+    def moving_surface(self, rng: np.random.Generator, height: int) -> Frame:
+        """The frame before was coded as suits `height` guessed levels, and moved imperfectly."""
+        mesh, voxeliser = self.shape(rng, share=0.4 if height < 2 else 1)
+        speed = log_uniform(rng, 0.05, 1) if happens(rng, 0.25) else 1
+        turn = Rotation.from_rotvec(rng.normal(0, 0.04 * speed**3, 3))
+        corners = turn.apply(rippled(rng, mesh.corners.reshape(-1, 3), speed))
+        shift = rng.normal(0, speed / 2, 3) + np.ceil(MARGIN - corners.min(axis=0))
+        voxels = voxeliser.run(replace(mesh, corners=(corners + shift).reshape(-1, 3, 3))).positions
+        earlier = turn.inv().apply(as_decoded(rng, voxels, height) - shift)
+        earlier = mispredicted(rng, earlier, speed, height)
+        return Frame(voxeliser.run(mesh).positions.T.copy(), earlier.T.astype(np.float32, "C"))
 
     def sparse(self, rng: np.random.Generator) -> Frame:
         kind = rng.choice(["simulated", "sweep", "scan", "scattered"], p=[0.35, 0.4, 0.15, 0.1])

@@ -14,7 +14,7 @@ from puncta.nn.samples import Samples
 from puncta.stream.range_coder import new_encoder
 from puncta.training.chance import happens
 from puncta.training.unifhid.clouds import Clouds
-from puncta.training.unifhid.lessons import INTER_SHARE
+from puncta.training.unifhid.lessons import SPARSE_INTER_SHARE
 from puncta.training.unifhid.pieces import Piece, sparse_piece, surface_piece
 from puncta.workers import Workers
 
@@ -37,12 +37,17 @@ class Examples:
         self.clouds, self.backbone = clouds, backbone
 
     def draw(self, rng: np.random.Generator) -> tuple[list[Example]]:
-        moves = happens(rng, INTER_SHARE)
         if happens(rng, SPARSE_SHARE):
+            moves = happens(rng, SPARSE_INTER_SHARE)
             cloud = self.clouds.moving_sweep(rng) if moves else self.clouds.sparse(rng)
             return ([Example(sparse_piece(rng, cloud, SPARSE_NODES)[0], 0) for _ in range(PIECES)],)
-        surface, examples = self.clouds.surface(rng, moves=moves), []
-        for height in rng.choice(4, PIECES, p=[0.4, 0.2, 0.2, 0.2]).tolist():
+        heights, examples = rng.choice(4, PIECES, p=[0.4, 0.2, 0.2, 0.2]).tolist(), []
+        if happens(rng, 0.5):
+            heights = heights[:1] * PIECES
+            surface = self.clouds.moving_surface(rng, heights[0])
+        else:
+            surface = self.clouds.surface(rng)
+        for height in heights:
             piece = surface_piece(rng, surface, height + 1, NODES)
             examples.append(Example(piece, height, happens(rng, FEATURE_SHARE)))
         return (examples,)

@@ -21,7 +21,7 @@ ERROR_SHARES = {1: (1.0,), 2: (0.3, 0.7), 3: (0.2, 0.4, 0.4)}
 ENTROPY_WEIGHT, FINAL_ENTROPY_WEIGHT = 0.03, 0.12
 POINT_PRICES = LEAST_PRICE, 0.1
 COARSE_PRICE = 0.06  # the least in most coarse lessons, where a finer grid is the better buy
-INTER_SHARE = 0.2
+INTER_SHARE, SPARSE_INTER_SHARE = 0.6, 0.3
 NO_MODE = Mode(0)
 
 
@@ -29,12 +29,12 @@ class Lessons:
     def __init__(self, clouds: Clouds, layers: TorchLayers) -> None:
         self.layers, self.pressure = layers, 0.0
         self.surfaces, self.sparse = Pool(clouds.surface), Pool(clouds.sparse)
-        self.moving_surfaces = Pool(partial(clouds.surface, moves=True))
+        self.moving_surfaces = [Pool(partial(clouds.moving_surface, height=h)) for h in range(5)]
         self.moving_sweeps = Pool(clouds.moving_sweep)
         self.kinds: dict[Callable[[np.random.Generator], tuple[Tensor, Walk]], float] = {
-            self.feature_coding: 0.68,
-            self.octree_coding: 0.1,
-            self.point_branch: 0.22,
+            self.feature_coding: 0.66,
+            self.octree_coding: 0.17,
+            self.point_branch: 0.17,
         }
 
     def draw(self, rng: np.random.Generator) -> tuple[str, Tensor, Walk]:
@@ -47,11 +47,14 @@ class Lessons:
             FIRST_STAGE_PRICE if self.pressure < 1 else log_uniform(rng, least, GREATEST_PRICE / 2)
         )
 
-    def walk(self, rng: np.random.Generator, height: int, nodes: float, above: int) -> Walk:
-        """At `above` levels over the one that has about `nodes`, and `height` levels under it."""
-        pool = self.moving_surfaces if happens(rng, INTER_SHARE) else self.surfaces
+    def walk(self, rng: np.random.Generator, height: int, nodes: float, guessed: int) -> Walk:
+        """Two levels over the one that has about `nodes`, and `height` levels under it.
+
+        A reference is as good as that of a frame with so many `guessed` levels.
+        """
+        pool = self.moving_surfaces[guessed] if happens(rng, INTER_SHARE) else self.surfaces
         piece = surface_piece(rng, pool.pick(rng), height, nodes)
-        return Walk(self.layers, piece, piece.tree.depth - height - above, self.pressure)
+        return Walk(self.layers, piece, piece.tree.depth - height - 2, self.pressure)
 
     def exact_levels(self, walk: Walk, count: int, mode: Mode = NO_MODE) -> Tensor | float:
         bits: Tensor | float = 0.0
@@ -88,25 +91,28 @@ class Lessons:
 
     def feature_coding(self, rng: np.random.Generator) -> tuple[Tensor, Walk]:
         height = int(rng.choice([1, 2, 3, 4], p=[0.08, 0.2, 0.27, 0.45]))
-        price = self.price(rng, LEAST_PRICE if height < 3 or happens(rng, 0.1) else COARSE_PRICE)
-        walk = self.walk(rng, height, rng.uniform(*NODES) * (3 if height == 1 else 1), 2)
+        walk = self.walk(rng, height, rng.uniform(*NODES) * (3 if height == 1 else 1), height)
+        is_cheap = height < 3 or happens(rng, 0.3 if walk.reference else 0.1)
+        price = self.price(rng, LEAST_PRICE if is_cheap else COARSE_PRICE)
+        price *= 2 if walk.reference and happens(rng, 0.3) else 1
         bits, finer = self.exact_levels(walk, 2), FINER_PRICE * price
         styles = [Style(Mode.DEEP, price), Style(NO_MODE), Style(NO_MODE)]
         if finer <= GREATEST_PRICE and happens(rng, 0.6):
             styles[1] = Style(Mode.DEEP, finer)
-        elif happens(rng, 0.15):
+        elif happens(rng, 0.25 if walk.reference else 0.15):
             styles[0] = Style(Mode.DEEP)
-        return price * bits / 4 + self.lossy_levels(rng, walk, styles[:height], height), walk
+        return price * bits / 3 + self.lossy_levels(rng, walk, styles[:height], height), walk
 
     def octree_coding(self, rng: np.random.Generator) -> tuple[Tensor, Walk]:
-        height = int(rng.choice([1, 2, 3], p=[0.6, 0.25, 0.15]))
-        walk = self.walk(rng, height, 4 * rng.uniform(*NODES), 2)
+        height = int(rng.choice([1, 2, 3], p=[0.45, 0.3, 0.25]))
+        guessed = 0 if happens(rng, 0.3) else height - 1
+        walk = self.walk(rng, height, 4 * rng.uniform(*NODES), guessed)
         bits = self.exact_levels(walk, 2)
         mode = Mode.EXACT | Mode.DEEP | Mode.FINAL * (height == 1)
-        return bits + walk.exact(Style(mode, GREATEST_PRICE if happens(rng, 0.2) else None)), walk
+        return bits + walk.exact(Style(mode, GREATEST_PRICE if happens(rng, 0.1) else None)), walk
 
     def point_branch(self, rng: np.random.Generator) -> tuple[Tensor, Walk]:
-        pool = self.moving_sweeps if happens(rng, INTER_SHARE) else self.sparse
+        pool = self.moving_sweeps if happens(rng, SPARSE_INTER_SHARE) else self.sparse
         piece, leaves = sparse_piece(rng, pool.pick(rng), SPARSE_POINTS)
         # Offsets are worth few bits, so these latents are the first to die under the full price.
         pressure = self.pressure * rng.choice([0.3, 1])

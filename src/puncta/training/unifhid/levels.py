@@ -12,7 +12,7 @@ from puncta.geometry.unifhid.bottleneck import LARGEST, code_latents, new_trace
 from puncta.geometry.unifhid.modules import LATENTS, Stage
 from puncta.geometry.unifhid.nodes import Nodes
 from puncta.geometry.unifhid.reconstruction import Favours, likeliest_children
-from puncta.geometry.unifhid.source import Children, Leaves, View
+from puncta.geometry.unifhid.source import Leaves, View
 from puncta.geometry.unifhid.style import Style
 from puncta.nn.lanes import LANES
 from puncta.stream.range_coder import new_encoder
@@ -50,12 +50,12 @@ class Walk:
         self.view = self.view.below(self.nodes.level.homes)
         self.reference = self.reference and self.reference.below(self.nodes.level.homes)
 
-    def enter(self, style: Style, truth: Children | Leaves | None) -> tuple[Stage, Tensor]:
+    def enter(self, style: Style, leaves: Leaves | None = None) -> tuple[Stage, Tensor]:
         """Find this level's features, and give the bits of its latents."""
         stage, rates = Stage.of(self.layers, self.nodes, style, self.reference), []
 
         def bottleneck(stage: Stage, prior: Tensor) -> Tensor:
-            assert truth is not None
+            truth = leaves or self.view
             latents = stage.conditional_encoder(truth, prior)[:, :LATENTS].clamp(-LARGEST, LARGEST)
             odds, rounded = stage.latent_odds(prior), latents.detach().round()
             coded = coded_bits(odds, rounded, stage.nodes.table)
@@ -71,7 +71,7 @@ class Walk:
     def exact(self, style: Style) -> Tensor:
         """The bits of a level whose children are coded, each on its own."""
         masks = self.view.masks()
-        stage, bits = self.enter(style, self.view.children() if style.price else None)
+        stage, bits = self.enter(style)
         occupied = np.unpackbits(masks[:, None], axis=1, bitorder="little") - np.float32(0.5)
         entropy = cross_entropy(stage.child_guesses(self.parents), self.layers.tensor(occupied))
         self.sums["exact bits"] += entropy.item()
@@ -81,8 +81,8 @@ class Walk:
 
     def lossy(self, style: Style, surplus: float) -> tuple[Tensor, Tensor, Tensor]:
         """`surplus` is how many children are kept for each true one."""
-        ways = self.view.ways()
-        stage, bits = self.enter(style, self.view.children(ways) if style.price else None)
+        ways = self.view.ways
+        stage, bits = self.enter(style)
         guesses, signs = stage.child_guesses(self.parents), ways[:, :8]
         count = max(round(surplus * np.count_nonzero(signs > 0)), 1)
         self.masks = likeliest_children(self.nodes, guesses.numpy(force=True), Favours(), count)

@@ -8,11 +8,11 @@ import numpy as np
 
 from puncta.geometry.octree import masks_of
 from puncta.geometry.unifhid.source import FINER_LEVELS, Leaves, Tree
-from puncta.training.chance import happens, log_uniform, waves
+from puncta.training.chance import log_uniform
 from puncta.training.unifhid.clouds import Frame
 from puncta.values.morton import distinct, morton_codes
 
-POOL, RENEW_EVERY = 40, 12  # clouds at hand, and picks until one is replaced
+POOL, RENEW_EVERY = 30, 24  # clouds at hand, and picks until one is replaced
 LEAST_DEPTH = 7
 
 
@@ -24,7 +24,7 @@ class Pool:
         self.draw, self.picks = draw, 0
 
     def pick(self, rng: np.random.Generator) -> Frame:
-        if self.picks % RENEW_EVERY == 0 or self.picks < POOL // 2:
+        if self.picks % RENEW_EVERY == 0 or self.picks < POOL // 4:
             self.clouds.append(self.draw(rng))
         self.picks += 1
         return self.clouds[rng.integers(len(self.clouds))]
@@ -47,27 +47,14 @@ def around_a_point(rng: np.random.Generator, frame: Frame, count: float) -> Fram
     return Frame(frame.positions.compress(distances <= radius, axis=1), earlier, frame.spacing)
 
 
-def mispredicted(rng: np.random.Generator, earlier: np.ndarray, cell: float) -> np.ndarray:
-    """With the errors that coding and motion compensation leave, at a level with such cells."""
-    if happens(rng, 0.1):
-        return earlier
-    if happens(rng, 0.15):
-        earlier = earlier.compress(waves(rng, earlier.T, 40 * cell) < 1, axis=1)
-    moves = np.zeros(earlier.shape, np.float32)
-    for cells, least, most in (4, 0.02, 0.2), (25, 0.02, 0.6):
-        size = cell * log_uniform(rng, least, most)
-        moves += size * np.array([waves(rng, earlier.T, cells * cell, 4) for _ in range(3)])
-    return earlier + moves * np.exp(0.6 * waves(rng, earlier.T, 30 * cell, 3) - 0.2)
-
-
-def piece_of(rng: np.random.Generator, frame: Frame, cell: float) -> Piece:
+def piece_of(rng: np.random.Generator, frame: Frame) -> Piece:
     """Mirrored and shifted at random."""
     signs = rng.choice([-1, 1], (3, 1)).astype(np.int32)
     cells = frame.positions * signs
     cells -= (low := cells.min(axis=1, keepdims=True) - rng.integers(0, 32, (3, 1), np.int32))
     depth, reference = max(int(cells.max()).bit_length(), LEAST_DEPTH), None
     if frame.earlier is not None:
-        reference = Tree.around(mispredicted(rng, frame.earlier, cell) * signs - low + 0.5, depth)
+        reference = Tree.around(frame.earlier * signs - low, depth)
     return Piece(Tree.of(masks_of(np.sort(morton_codes(cells)), depth)), reference)
 
 
@@ -76,7 +63,7 @@ def surface_piece(rng: np.random.Generator, surface: Frame, height: int, nodes: 
     part = around_a_point(rng, surface, nodes * 4**height)
     if (found := len(distinct(morton_codes(part.positions >> height)))) > 1.3 * nodes:
         part = around_a_point(rng, part, part.positions.shape[1] * nodes / found)
-    return piece_of(rng, part, 2**height)
+    return piece_of(rng, part)
 
 
 def sparse_piece(rng: np.random.Generator, cloud: Frame, nodes: float) -> tuple[Piece, Leaves]:
@@ -89,6 +76,6 @@ def sparse_piece(rng: np.random.Generator, cloud: Frame, nodes: float) -> tuple[
     (leaves, codes), depth = Leaves.of(places), max(int(places.max()).bit_length(), LEAST_DEPTH)
     reference = None
     if earlier is not None:
-        noise = rng.normal(0, log_uniform(rng, 0.05, 0.3), earlier.shape)
+        noise = rng.normal(-0.5, log_uniform(rng, 0.05, 0.3), earlier.shape)
         reference = Tree.around(earlier / side - low[:, None] + noise, depth, FINER_LEVELS)
     return Piece(Tree.of(masks_of(codes, depth)), reference, -low / 2**depth), leaves
