@@ -9,6 +9,8 @@ from puncta.codec.records import names_of
 from puncta.geometry.scan import exact, readings
 from puncta.geometry.scan.analysis import Analysis
 from puncta.geometry.scan.exact import Sweep
+from puncta.geometry.scan.past import TRACE, Past
+from puncta.geometry.scan.slab import can_predict
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
@@ -33,6 +35,14 @@ def ring_labels(records: np.ndarray) -> np.ndarray | None:
     return None
 
 
+def past_of(reference: Reference | None) -> Past | None:
+    return reference and Past.of(reference.learnt, reference.places)
+
+
+def learnt_name(records: np.ndarray, field: int) -> str:
+    return f"rings {names_of(records.dtype)[field]}"
+
+
 def start_sweep(
     analysis: Analysis,
     numbers: tuple[int, ...],
@@ -41,9 +51,10 @@ def start_sweep(
     reference: Reference | None,
 ) -> tuple[Callable[[], Sweep], Callable[[], list[Chunk]]]:
     """What waits for the ticks, and for the chunks of the fields with these `numbers`."""
-    sweep, payload, visits = exact.start_encoding(analysis, models, workers)
+    past = past_of(reference) if can_predict(models) else None
+    sweep, payload, visits = exact.start_encoding(analysis, models, workers, past)
     return sweep, lambda: [
-        Chunk(Coder.SWEEP, numbers, (), payload()),
+        Chunk(Coder.SWEEP, numbers, (), payload(), {TRACE: sweep().trace()}),
         Chunk(Coder.ORDER, (), (0,), visits()),
     ]
 
@@ -62,8 +73,16 @@ def start_readings(
         column = field_of(records, field)
         if column.ndim > 1 or column.dtype.kind not in "iuf":
             return None
-        payload = readings.start_reading(sweep, column, models, workers)
-        return payload and (lambda: Chunk(Coder.RINGS, (field,), (0, 1), payload()))
+        name = learnt_name(records, field)
+        before = reference and reference.learnt.get(name)
+        if not (wait := readings.start_reading(sweep, column, models, workers, before)):
+            return None
+
+        def chunk() -> Chunk:
+            payload, left = wait()
+            return Chunk(Coder.RINGS, (field,), (0, 1), payload, {name: left})
+
+        return chunk
 
     return {field: wait for field in fields if (wait := start(field))}
 
@@ -87,12 +106,19 @@ def decode_sweep(
     if len(orders) != 1:
         raise damaged("a sweep lacks its order")
     columns = [field_of(records, field) for field in numbers]
-    sweep, finish = exact.start_decoding(first.payload, orders[0], columns, models, workers)
-    waits = [finish]
+    sweep, finish = exact.start_decoding(
+        first.payload, orders[0], columns, models, workers, past_of(reference)
+    )
+    waits = []
     for chunk in others:
         column = field_of(records, chunk.fields[0]) if len(chunk.fields) == 1 else None
         if column is None or column.ndim > 1 or column.dtype.kind not in "iuf":
             raise damaged("a chunk along rings names the wrong fields")
-        waits.append(readings.start_restoring(sweep, chunk.payload, column, models, workers))
-    for wait in waits:
-        wait()
+        name = learnt_name(records, chunk.fields[0])
+        before = reference and reference.learnt.get(name)
+        wait = readings.start_restoring(sweep, chunk.payload, column, models, workers, before)
+        waits.append((chunk, name, wait))
+    finish()
+    first.learnt[TRACE] = sweep.trace()
+    for chunk, name, wait in waits:
+        chunk.learnt[name] = wait()

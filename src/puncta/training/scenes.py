@@ -33,6 +33,8 @@ class Scene(NamedTuple):
     road: tuple[float, float, float]
     """Half its width, the height of its kerbs, and the height of the grass beside it."""
     solids: np.ndarray
+    clumping: float = 0.0
+    """How much of a ray's way into a bush depends on where it enters, and not on luck."""
 
 
 def random_scene(rng: np.random.Generator) -> Scene:
@@ -122,7 +124,11 @@ def _cast(
         for index in in_sector[starts[sector] : starts[sector + 1]]:
             solid = scene.solids[index]
             enters, leaves = _crossing(solid, origin, direction)
-            stops = enters + solid.free_path * luck[ray + index]
+            depth = luck[ray + index]
+            if scene.clumping and solid.free_path and enters < min(leaves, nearest):
+                clump = math.exp(_pattern(scene, origin, direction, enters, 9.0) - 0.5)
+                depth += scene.clumping * (clump - depth)
+            stops = enters + solid.free_path * depth
             if enters > 1 and stops < min(leaves, nearest):
                 nearest, albedo, relief = stops, solid.albedo, solid.relief
         ground = _to_ground(scene, origin, direction, nearest)
@@ -130,11 +136,19 @@ def _cast(
         if ground < nearest:
             nearest, albedo, relief = ground, 0.15 if across < scene.road[0] else 0.3, 0.0
             albedo += 0.4 * (across % 3.2 < 0.15 and across < scene.road[0])
-        along = origin[0] + origin[1] + nearest * (direction[0] + 0.6 * direction[1])
-        upward = origin[2] - 0.5 * origin[1] + nearest * (direction[2] - 0.5 * direction[1])
-        pattern = _sample(scene.texture, 5 * along, 5 * upward)
+        pattern = _pattern(scene, origin, direction, nearest, 5.0)
         found[0, ray] = nearest + relief * pattern
         found[1, ray] = albedo * max(1 + 0.2 * pattern, 0)
+
+
+@inline
+def _pattern(
+    scene: Scene, origin: np.ndarray, direction: np.ndarray, distance: float, fineness: float
+) -> float:
+    """The texture at a point of a ray."""
+    along = origin[0] + 0.6 * origin[1] + distance * (direction[0] + 0.6 * direction[1])
+    upward = origin[2] - 0.5 * origin[1] + distance * (direction[2] - 0.5 * direction[1])
+    return _sample(scene.texture, fineness * along, fineness * upward)
 
 
 @inline

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from puncta.training.chance import happens, log_uniform
 from puncta.training.scenes import REACH, Scene, cast, ground_height, random_scene
@@ -48,6 +49,8 @@ class Pose(NamedTuple):
     heading: float = 0.0
     advance: float = 0.0
     turn: float = 0.0
+    pitch: float = 0.0
+    roll: float = 0.0
 
 
 def random_sensor(rng: np.random.Generator, lasers: int | None = None, **fixed: Any) -> Sensor:
@@ -118,7 +121,8 @@ def simulated_sweep(
     starts = _turned(sensor.origins[laser], azimuths + phase * pose.turn) + travel
     directions = _turned(beams[laser], azimuths + phase * pose.turn)
     place = pose.x, pose.y, ground_height(scene, float(pose.x), float(pose.y)) + sensor.height
-    rays = _turned(starts, pose.heading) + place, _turned(directions, pose.heading)
+    attitude = Rotation.from_euler("xyz", (pose.roll, pose.pitch, pose.heading)).as_matrix().T
+    rays = starts @ attitude + place, directions @ attitude
     echoes = np.stack([cast(scene, *rays, rng) for _ in range(1 + sensor.dual)], axis=2)
     ray, ranges, intensities = _measured(sensor, echoes[0], echoes[1], laser, rng)
     if not sensor.compensated:

@@ -38,23 +38,36 @@ KEPT_FIELDS = "x", "y", "z", "intensity", "reflectivity", "ring", "channel"
 REAL_SHARE, LOSSY_SHARE = 0.55, 0.3
 
 
+@cache
+def read_sweep(path: Path) -> np.ndarray:
+    records = formats.read(path).records
+    names = tuple(name for name in records.dtype.names or () if name in KEPT_FIELDS)
+    return narrow(records, with_fields(records.dtype, names))
+
+
+def prepared(
+    rng: np.random.Generator, frames: list[np.ndarray], lossy_share: float, codec: str = "scan"
+) -> tuple[list[np.ndarray], TileSettings]:
+    """For lossy geometry by that `codec`, for a grid, or as they are."""
+    if happens(rng, lossy_share):
+        error = log_uniform(rng, 0.003, 0.08)
+        settings = TileSettings(aim=Aim(error, Spacing(error, False), codec=codec))
+        return [narrow(records, with_fields(records.dtype, AXES)) for records in frames], settings
+    if happens(rng, 0.3):
+        step = float(rng.choice([0.001, 0.001, 0.002, 0.01]))
+        frames = [round_positions(records, (step, step, step)) for records in frames]
+    return frames, TileSettings(geometry_codec="scan")
+
+
 class Sweeps:
     def __init__(self, corpus: Path) -> None:
-        self.files, self.read = files_in(corpus / "lidar"), cache(formats.read)
+        self.files = files_in(corpus / "lidar")
 
     def __call__(self, rng: np.random.Generator) -> Example:
         if happens(rng, REAL_SHARE):
-            records = self.read(pick(rng, self.files)).records
-            names = tuple(name for name in records.dtype.names or () if name in KEPT_FIELDS)
-            records = narrow(records, with_fields(records.dtype, names))
+            records = read_sweep(pick(rng, self.files))
             records = records[::-1].copy() if happens(rng, 0.5) else records
         else:
             records = simulated_sweep(rng, random_sensor(rng), extras=("ring",))
-        if happens(rng, LOSSY_SHARE):
-            error = log_uniform(rng, 0.003, 0.08)
-            aim = Aim(error, Spacing(error, False))
-            return narrow(records, with_fields(records.dtype, AXES)), TileSettings(aim=aim)
-        if happens(rng, 0.3):
-            step = float(rng.choice([0.001, 0.001, 0.002, 0.01]))
-            records = round_positions(records, (step, step, step))
-        return records, TileSettings(geometry_codec="scan")
+        (records,), settings = prepared(rng, [records], LOSSY_SHARE, "auto")
+        return records, settings

@@ -77,7 +77,9 @@ class Analysis(NamedTuple):
             return None
         rings = fit.rings._replace(rows=np.arange(len(rows)), firing=np.arange(len(groups)))
         readings = fit.azimuths[order], fit.ranges[order], fit.misses[order]
-        fit = Calibration(fit.sensor, rings, 0 * fit.firsts, *readings, fit.column_step)
+        fit = Calibration(
+            fit.sensor, rings, 0 * fit.firsts, *readings, fit.column_step, fit.seen[:, order]
+        )
         return type(self)(columns, self.kept[sources], self.positions[:, rows], axes, fit), sources
 
     def is_clear(self) -> bool:

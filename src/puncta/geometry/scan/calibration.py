@@ -1,6 +1,6 @@
 """Fits a sensor to a sweep, with no calibration file. Only the encoder does this."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +28,22 @@ class Calibration(NamedTuple):
     ranges: np.ndarray
     misses: np.ndarray  # each point's height above its ring's cone
     column_step: float
+    seen: np.ndarray  # each point's span, height and azimuth, with the sensor at rest
+
+    @staticmethod
+    def readings(sensor: Sensor, groups: Groups, seen: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The azimuths, ranges and misses that some sensor would have."""
+        (spans, z, azimuths), lasers = seen, sensor.lasers
+        sides, slopes = groups.each(lasers[traits.SIDE]), lasers[traits.SLOPE]
+        spans = np.sqrt(np.maximum(spans * spans - sides * sides, SMALLEST))
+        misses = z - groups.each(lasers[traits.HEIGHT]) - groups.each(slopes) * spans
+        ranges = _ranges(groups, spans, z, Lines(slopes, lasers[traits.HEIGHT], misses))
+        azimuths = azimuths - groups.each(lasers[traits.AZIMUTH]) - np.arctan(sides / spans)
+        return azimuths, ranges - groups.each(lasers[traits.BIAS]), misses
+
+    def under(self, sensor: Sensor) -> Self:
+        azimuths, ranges, misses = self.readings(sensor, self.rings.groups, self.seen)
+        return self._replace(sensor=sensor, azimuths=azimuths, ranges=ranges, misses=misses)
 
     def ticks(self) -> tuple[np.ndarray, np.ndarray]:
         strides = self.rings.groups.each(self.sensor.lasers[traits.STRIDE])
@@ -55,13 +71,14 @@ def calibrate(positions: np.ndarray, rings: Rings, grid: float) -> Calibration |
         motion = fit_motion(rings, positions, cones.misses, enough)
         if motion.noise < 0.7 * typical(cones.misses):
             rings, firsts, terms, lasers[traits.LAG], _ = motion
-            seen = np.take(positions, rings.rows, axis=1)
-            (x, y, z), azimuths = at_rest(terms, groups, motion.lags, seen, rings.azimuths)
+            moved = np.take(positions, rings.rows, axis=1)
+            (x, y, z), azimuths = at_rest(terms, groups, motion.lags, moved, rings.azimuths)
             spans = np.sqrt(x * x + y * y)
             cones = groups.lines(spans, z)
     if not typical(cones.misses) < WORST_NOISE * size + grid / 2:
         return None
 
+    seen = np.stack([spans, z, azimuths])
     turning, column_step = _azimuth_ticks(groups, azimuths, spans, grid / size, size)
     if np.abs(turning.sides).max() > size * FLOAT_NOISE**0.5 / 4:
         spans = np.sqrt(np.maximum(spans * spans - groups.each(turning.sides) ** 2, SMALLEST))
@@ -82,7 +99,8 @@ def calibrate(positions: np.ndarray, rings: Rings, grid: float) -> Calibration |
         return None
     azimuths = azimuths - groups.each(offsets) - np.arctan(groups.each(turning.sides) / spans)
     ranges -= groups.each(ranging.offsets)
-    return Calibration(sensor.rounded(), rings, firsts, azimuths, ranges, cones.misses, column_step)
+    readings = azimuths, ranges, cones.misses
+    return Calibration(sensor.rounded(), rings, firsts, *readings, column_step, seen)
 
 
 def _ranges(groups: Groups, spans: np.ndarray, z: np.ndarray, cones: Lines) -> np.ndarray:

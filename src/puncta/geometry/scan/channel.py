@@ -4,11 +4,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from puncta.geometry.scan import foresight
 from puncta.geometry.scan.features import (
     FORM,
     HERE,
     INPUTS,
-    LESSON_ROWS,
     MARGIN,
     MEMORIES,
     MEMORY,
@@ -22,10 +22,13 @@ from puncta.geometry.scan.features import (
     describe,
     remember,
 )
+from puncta.geometry.scan.foresight import LEADING, SCRATCH_ROWS, foresee
 from puncta.geometry.scan.front import Front, Layout, advance, pick_points
+from puncta.geometry.scan.openings import Openings, expect_steps
 from puncta.geometry.scan.sensor import MAX_TICK
 from puncta.jit import inline, kernel
 from puncta.nn.adapt import is_learning, learn
+from puncta.nn.carry import Adapted, resumed_net
 from puncta.nn.functions import rough_log2
 from puncta.nn.lanes import (
     LANES,
@@ -40,7 +43,7 @@ from puncta.nn.lanes import (
 )
 from puncta.nn.memory import get, get_lane, put, put_lane
 from puncta.nn.models import Models
-from puncta.nn.net import Net, new_net, predict
+from puncta.nn.net import Net, predict
 from puncta.nn.samples import Samples, keep, samples_for
 from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder, with_room
 from puncta.stream.wire import Cursor, signed, varint
@@ -48,6 +51,7 @@ from puncta.values.mixture import (
     AT_BOTTOM,
     AT_TOP,
     TRUTH,
+    Form,
     blame_in,
     code_in,
     mass_below,
@@ -56,6 +60,7 @@ from puncta.values.mixture import (
 )
 
 MISS_STEP = 2.0**-6  # misses are rounded to this, to stay clear of denormals
+PREDICTED = "-inter"  # ends the names of the nets that see a forecast
 USUAL_FILL = 8 / 9  # of the lanes
 
 
@@ -91,21 +96,39 @@ class Task(NamedTuple):
     high: int
 
 
+class Prior(NamedTuple):
+    """What the frame before gives a channel. Steps come with the `openings` that fill it in."""
+
+    forecast: np.ndarray
+    openings: Openings | None
+    net: Adapted | None
+
+
+class Coded(NamedTuple):
+    payload: bytes
+    values: np.ndarray
+    net: Adapted | None
+
+
 class Workspace(NamedTuple):
     batch: Batch
+    lesson: np.ndarray  # the batch's own, or a wider one if there is a forecast
+    seen: np.ndarray
     mixture: np.ndarray
     masses: np.ndarray
     counts: np.ndarray
 
 
 @inline
-def best_rounding(task: Task, space: Workspace, lane: int, point: int, change: int) -> int:
+def best_rounding(
+    form: Form, task: Task, space: Workspace, lane: int, point: int, change: int
+) -> int:
     """Of the values next to the nearest, the one with the least error and bits together."""
     shifts = floats(lane_numbers()) - 1.0
     edges = shifts + change
-    lesson, mixture = space.batch.lesson, space.mixture
-    chances = mass_below(FORM, lesson, mixture, lane, edges + 1.0)
-    chances -= mass_below(FORM, lesson, mixture, lane, edges)
+    lesson, mixture = space.lesson, space.mixture
+    chances = mass_below(form, lesson, mixture, lane, edges + 1.0)
+    chances -= mass_below(form, lesson, mixture, lane, edges)
     errors, value = shifts - task.leftovers[point], task.values[point]
     costs = errors * errors - rough_log2(abs(chances) + 1e-5) * task.price
     costs = where((shifts + value >= task.low) * (shifts + value < task.high), costs, 1e9)
@@ -114,29 +137,41 @@ def best_rounding(task: Task, space: Workspace, lane: int, point: int, change: i
 
 @kernel
 def code_points(
-    coder: RangeCoder, net: Net, task: Task, channel: Channel, space: Workspace, samples: Samples
+    coder: RangeCoder,
+    net: Net,
+    task: Task,
+    channel: Channel,
+    space: Workspace,
+    samples: Samples,
+    forecast: np.ndarray | None,
+    openings: Openings | None,
 ) -> None:
     """Decoding fills `task.values`, and encoding reads it."""
-    (picks, work, lesson), mixture = space.batch, space.mixture
+    (picks, work, _), lesson, mixture = space.batch, space.lesson, space.mixture
+    form = FORM if forecast is None else foresight.FORM
     table, memories = channel.table, channel.memories
     count, ring = pick_points(task.front, channel, space.batch, 0)
     while count:
-        describe(channel, space.batch, net.units)
+        if openings is not None:
+            expect_steps(openings, task.front.layout, picks, count, forecast)
+        describe(channel, space.batch, net.units if forecast is None else net.units[LEADING:])
+        if forecast is not None:
+            foresee(forecast, channel.usual, space.batch, lesson, net.units, space.seen)
         predict(net)
-        shape_in(FORM, net, lesson, mixture)
+        shape_in(form, net, lesson, mixture)
         for lane in range(LANES):
             point, base = get_lane(picks, HERE, lane), int(get_lane(work, VALUE, lane))
             change = task.values[point] - base
             if lane < count:
                 if len(task.leftovers):
-                    change = best_rounding(task, space, lane, point, change)
+                    change = best_rounding(form, task, space, lane, point, change)
                 span, scratch = (task.low - base, task.high - base), (space.masses, space.counts)
-                change = code_in(FORM, coder, lesson, mixture, lane, span, change, scratch)
+                change = code_in(form, coder, lesson, mixture, lane, span, change, scratch)
                 task.values[point] = base + change
             put_lane(lesson, TRUTH, lane, change)
             put_lane(lesson, AT_BOTTOM, lane, base + change == task.low)
             put_lane(lesson, AT_TOP, lane, base + change == task.high - 1)
-        misses = get(lesson, TRUTH) - get(mixture, FORM.guess)
+        misses = get(lesson, TRUTH) - get(mixture, form.guess)
         misses = floor(where(abs(misses) < 4 * MAX_TICK, misses, 0.0) * (1 / MISS_STEP)) * MISS_STEP
         remember(channel, work, get(lesson, TRUTH), misses)
         put(space.masses, 0, misses)
@@ -148,7 +183,7 @@ def code_points(
             advance(task.front, channel, own, task.values[point])
         keep(samples, net, lesson)
         if is_learning(net):
-            blame_in(FORM, net, lesson, mixture)
+            blame_in(form, net, lesson, mixture)
             learn(net)
         count, ring = pick_points(task.front, channel, space.batch, ring)
 
@@ -160,7 +195,8 @@ def code_channel(
     guides: Guides | None,
     given: np.ndarray | bytes,
     price: float = 0.0,
-) -> tuple[bytes, np.ndarray]:
+    prior: Prior | None = None,
+) -> Coded:
     """From values or a payload, give both. With no `guides`, the values are the azimuth's steps.
 
     At a `price`, the values are not yet whole, and are rounded for the fewest bits at their error.
@@ -179,13 +215,20 @@ def code_channel(
         extent = Extent.of(own)
         coder = with_room(new_encoder(), count * most_rounds(extent.high - extent.low))
     if extent.high - extent.low == 1:
-        return extent.pack(), np.full(count, extent.low, np.int32)
+        return Coded(extent.pack(), np.full(count, extent.low, np.int32), None)
 
     channel = Channel.blank(count, rings, extent.usual, layout.column, guides)
     task = Task(Front.at_start(layout), values, leftovers, price, extent.low, extent.high)
-    mixture, net = aligned((FORM.width + 1, LANES)), new_net(models[name], INPUTS, (OUTPUTS,))
-    space = Workspace(Batch.blank(), mixture, aligned(LANES), aligned(LANES, np.int32))
+    (forecast, openings, earlier), batch = prior or (None, None, None), Batch.blank()
+    form, inputs, outputs, lesson = FORM, INPUTS, OUTPUTS, batch.lesson
+    if prior:
+        form, inputs, outputs = foresight.FORM, foresight.INPUTS, foresight.OUTPUTS
+        name, lesson = name + PREDICTED, aligned((foresight.LESSON_ROWS, LANES))
+    net = resumed_net(models[name], inputs, (outputs,), earlier)
+    seen, mixture = aligned((SCRATCH_ROWS, LANES)), aligned((form.width + 1, LANES))
+    space = Workspace(batch, lesson, seen, mixture, aligned(LANES), aligned(LANES, np.int32))
     batches = int(count / min(rings, LANES) / USUAL_FILL)
-    samples = samples_for(models, name, net.widths[0] + LESSON_ROWS, batches)
-    code_points(coder, net, task, channel, space, samples)
-    return given if isinstance(given, bytes) else extent.pack() + finish(coder), own
+    samples = samples_for(models, name, net.widths[0] + len(lesson), batches)
+    code_points(coder, net, task, channel, space, samples, forecast, openings)
+    payload = given if isinstance(given, bytes) else extent.pack() + finish(coder)
+    return Coded(payload, own, Adapted(models[name], net))

@@ -8,9 +8,12 @@ import numpy as np
 from puncta.geometry.scan.analysis import Analysis
 from puncta.geometry.scan.axes import Axis
 from puncta.geometry.scan.groups import typical
+from puncta.geometry.scan.head import Head
+from puncta.geometry.scan.keeping import kept_exactly
+from puncta.geometry.scan.past import Past, Trace
 from puncta.geometry.scan.residuals import Residuals, code_residuals, room_for
 from puncta.geometry.scan.sensor import LARGEST, SMALLEST
-from puncta.geometry.scan.slab import Head, Slab, in_order
+from puncta.geometry.scan.slab import Slab, in_order, slabs_of, trace_of
 from puncta.geometry.scan.visits import WARM_UP_SYMBOLS, Visits, code_visits
 from puncta.nn.models import Models
 from puncta.stream.range_coder import finish, new_decoder, new_encoder, with_room
@@ -25,9 +28,13 @@ RATE_RUN, RATE_TAPS = 1024, 48
 class Sweep(NamedTuple):
     """What other fields are coded along. `rows` are each slab's records, and `strays` the rest."""
 
+    head: Head
     slabs: list[Slab]
     rows: list[np.ndarray]
     strays: np.ndarray
+
+    def trace(self) -> Trace:
+        return trace_of(self.head, self.slabs, [slab.history(slab.ranges) for slab in self.slabs])
 
 
 class Part(NamedTuple):
@@ -53,13 +60,16 @@ class Part(NamedTuple):
 
 
 def start_encoding(
-    analysis: Analysis, models: Models, workers: Workers
+    analysis: Analysis, models: Models, workers: Workers, past: Past | None
 ) -> tuple[Callable[[], Sweep], Callable[[], bytes], Callable[[], bytes]]:
     """The results wait for the ticks, for the payload and for that of the order."""
     columns, kept, positions, axes, calibration = analysis
+    if past:
+        grid = max(axis.step for axis, _, _ in axes)
+        calibration = kept_exactly(calibration, past.trace.head.sensor, grid)
     sensor, rings = calibration.sensor, calibration.rings
-    head = Head.of(rings.groups, sensor, calibration.column_step / sensor.azimuth_step)
-    (ticks, ranges), slabs = calibration.ticks(), head.slabs()
+    head = Head.of(rings.groups, sensor, calibration.column_step / sensor.azimuth_step, bool(past))
+    (ticks, ranges), slabs = calibration.ticks(), slabs_of(head, past)
     table = np.array([axis[:3] for axis, _, _ in axes])
 
     def code_ticks(slab: Slab) -> tuple[bytes, bytes]:
@@ -94,10 +104,13 @@ def start_encoding(
     def sweep() -> Sweep:
         for task in tick_tasks:
             task.result()
-        return Sweep(slabs, in_order(slabs, np.flatnonzero(kept)[rings.rows]), strays)
+        return Sweep(head, slabs, in_order(slabs, np.flatnonzero(kept)[rings.rows]), strays)
 
     def payload() -> bytes:
-        parts = [head.pack(), pack_array(np.diff(strays, prepend=-1).astype("<u4"))]
+        parts = [
+            head.pack(past and past.trace.head),
+            pack_array(np.diff(strays, prepend=-1).astype("<u4")),
+        ]
         parts += [pack_array(column[strays]) for column in columns]
         return b"".join([*parts, *(packed for _, packed, _ in axes), *(t.result() for t in tasks)])
 
@@ -124,12 +137,17 @@ def tracking_of(
 
 
 def start_decoding(
-    payload: bytes, order: bytes, columns: Sequence[np.ndarray], models: Models, workers: Workers
+    payload: bytes,
+    order: bytes,
+    columns: Sequence[np.ndarray],
+    models: Models,
+    workers: Workers,
+    past: Past | None,
 ) -> tuple[Sweep, Callable[[], None]]:
     """Decodes the ticks and the order. Calling the second result fills in the columns."""
     cursor, count = Cursor.over(payload, "a sweep"), len(columns[0])
-    head = Head.read(cursor, count)
-    groups, slabs, kept = head.groups, head.slabs(), np.ones(count, bool)
+    head = Head.read(cursor, count, past and past.trace.head)
+    groups, slabs, kept = head.groups, slabs_of(head, past), np.ones(count, bool)
     strays = np.cumsum(read_array(cursor, "<u4", count), dtype=np.int64) - 1
     values = [read_array(cursor, column.dtype, count) for column in columns]
     kept[strays.clip(0, count - 1)] = False
@@ -177,4 +195,4 @@ def start_decoding(
         for column, axis, own_cells, stray in zip(columns, axes, cells, values, strict=True):
             column[returns], column[strays] = axis.restore(own_cells, column.dtype), stray
 
-    return Sweep(slabs, [returns[own] for own in slab_rows], strays), finish_positions
+    return Sweep(head, slabs, [returns[own] for own in slab_rows], strays), finish_positions

@@ -13,10 +13,21 @@ from puncta.geometry.lossy import Bounds, Points
 from puncta.geometry.scan.analysis import are_returns
 from puncta.geometry.scan.calibration import Calibration, calibrate, whole
 from puncta.geometry.scan.groups import Groups, typical, wrapped
+from puncta.geometry.scan.head import Head
+from puncta.geometry.scan.keeping import Columns, kept_columns, kept_step, kept_within
+from puncta.geometry.scan.past import TRACE, Past
 from puncta.geometry.scan.rings import FEWEST_POINTS, find_rings, storage_of
-from puncta.geometry.scan.sensor import AZIMUTH, MAX_TICK, STRIDE, TURN
-from puncta.geometry.scan.slab import Head, Slab
-from puncta.geometry.scan.smoothing import TERMS, fit_smoothing, smoothed
+from puncta.geometry.scan.sensor import AZIMUTH, MAX_TICK, STRIDE, TURN, Sensor
+from puncta.geometry.scan.slab import Slab, can_predict, slabs_of, trace_of
+from puncta.geometry.scan.smoothing import (
+    TERMS,
+    TERMS_SINCE,
+    fit_smoothing,
+    smoothed,
+    terms_of,
+    terms_since,
+)
+from puncta.geometry.scan.view import BETWEEN
 from puncta.nn.models import Models
 from puncta.stream.wire import Cursor, blob
 from puncta.workers import Workers
@@ -51,13 +62,16 @@ def encode(
     rings = find_rings(positions, storage, grid, None)
     if not (calibration := rings and calibrate(positions, rings, grid)):
         return None
+    past = Past.of(points.bounds.inherited, points.bounds.previous) if can_predict(models) else None
+    if known := past and past.trace.head.sensor:
+        calibration = kept_within(calibration, known, error)
     fits = np.abs(calibration.misses) < STRAY_MISS * error
     fits &= calibration.ranges < error * MAX_TICK / 4
     is_stray = np.ones(points.positions.shape[1], bool)
     is_stray[rows[calibration.rings.rows[fits]]] = False
     if is_stray.mean() > MOST_STRAYS:
         return None
-    cells = cells_of(calibration, fits, error)
+    cells = cells_of(calibration, fits, error, known)
     if not cells.head.sensor.is_possible():
         return None
 
@@ -65,19 +79,41 @@ def encode(
         wanted = cells.ranges[slab.points]
         steps = slab.code_steps(models, cells.ticks[slab.points])
         ranges = slab.code_ranges(models, wanted, BIT_PRICE)
-        weights = fit_smoothing(slab.ranges, wanted)
-        payload = blob(steps) + blob(ranges) + weights.tobytes()
-        return payload, slab.positions(smoothed(slab.ranges, weights))
+        terms = terms_for(slab)
+        weights = fit_smoothing(terms, wanted - slab.ranges)
+        return blob(steps) + blob(ranges) + weights.tobytes(), smoothed(slab.ranges, terms, weights)
 
-    parts = workers.map(code, cells.head.slabs())
+    head = cells.head._replace(is_predicted=bool(past))
+    slabs = slabs_of(head, past)
+    payloads, ranges = map(list, zip(*workers.map(code, slabs), strict=True))
+    parts = placed(head, slabs, ranges, points.bounds, workers)
     if is_stray.any():
         strays = points._replace(positions=points.positions[:, is_stray])
-        parts.append(rounding.encode(strays, error, effort, models, workers))
-    payloads, decoded = zip(*parts, strict=True)
-    return cells.head.pack() + b"".join(payloads), np.concatenate(decoded, axis=1)
+        payload, decoded = rounding.encode(strays, error, effort, models, workers)
+        payloads, parts = [*payloads, payload], [*parts, decoded]
+    return head.pack(past and past.trace.head) + b"".join(payloads), np.concatenate(parts, axis=1)
 
 
-def cells_of(calibration: Calibration, fits: np.ndarray, error: float) -> Cells:
+def terms_for(slab: Slab) -> list[np.ndarray]:
+    if not (outlook := slab.outlook):
+        return terms_of(slab.ranges)
+    forecasts = outlook.sights[BETWEEN], outlook.ranges.means
+    return terms_of(slab.ranges) + terms_since(slab.ranges, forecasts)
+
+
+def placed(
+    head: Head, slabs: list[Slab], ranges: list[np.ndarray], bounds: Bounds, workers: Workers
+) -> list[np.ndarray]:
+    """Each slab's positions, from its smoothed `ranges`. Also leaves the sweep's trace."""
+    pairs = list(zip(slabs, ranges, strict=True))
+    if bounds.learnt is not None:
+        bounds.learnt[TRACE] = trace_of(head, slabs, [slab.history(own) for slab, own in pairs])
+    return workers.map(lambda pair: pair[0].positions(pair[1]), pairs)
+
+
+def cells_of(
+    calibration: Calibration, fits: np.ndarray, error: float, known: Sensor | None
+) -> Cells:
     """Columns merge as far as their share of the error allows, and range takes what is left."""
     sensor = calibration.sensor._replace(azimuth_step=fine_enough_step(calibration, fits, error))
     counts = calibration.rings.groups.sums(fits.astype(np.int64))
@@ -86,17 +122,15 @@ def cells_of(calibration: Calibration, fits: np.ndarray, error: float) -> Cells:
     column, levers = calibration.column_step / sensor.azimuth_step, ranges * sensor.azimuth_step
     strides, shifts, across = choose_strides(groups, fine, levers, column, ACROSS_SHARE * error)
     lasers[STRIDE], lasers[AZIMUTH] = strides, lasers[AZIMUTH] + shifts * sensor.azimuth_step
-    left = 1 - (across + np.square(calibration.misses[fits]).mean()) / error**2
-    step = STEP_GAIN * error * math.sqrt(12 * max(left, LEAST_SHARE))
     coarser = max(error / UNITS_PER_ERROR / sensor.length_unit, 1)
-    sensor = sensor._replace(
-        lasers=lasers,
-        range_step=step,
-        length_unit=sensor.length_unit * coarser,
-        angle_unit=sensor.angle_unit * coarser,
-    )
+    units = sensor.length_unit * coarser, sensor.angle_unit * coarser
+    sensor = sensor._replace(lasers=lasers, length_unit=units[0], angle_unit=units[1])
+    columns = Columns(sensor, (fine - groups.each(shifts)) / groups.each(strides), across)
+    sensor, places, across = kept_columns(columns, known, groups, ranges, error)
+    left = 1 - (across + np.square(calibration.misses[fits]).mean()) / error**2
+    step = kept_step(STEP_GAIN * error * math.sqrt(12 * max(left, LEAST_SHARE)), known)
+    sensor, ticks = sensor._replace(range_step=step), whole(places)
 
-    ticks = whole((fine - groups.each(shifts)) / groups.each(strides))
     order = np.argsort((groups.numbers() << 32) + ticks, kind="stable")
     ticks, ranges = ticks[order], ranges[order] / step
     apart = np.where(np.abs(groups.steps(fine[order])) < column / 4, ECHOES_APART, APART)
@@ -104,7 +138,8 @@ def cells_of(calibration: Calibration, fits: np.ndarray, error: float) -> Cells:
     begins[groups.starts[:-1]] = True
     merged = Groups(np.diff(np.flatnonzero(begins), append=len(begins)))
     kept = Groups(groups.sums(begins.astype(np.int64)))
-    head = Head.of(kept, sensor.rounded(), column / typical(strides))
+    width = sensor.azimuth_step * typical(sensor.lasers[STRIDE])
+    head = Head.of(kept, sensor.rounded(), calibration.column_step / width)
     return Cells(head, ticks[begins], merged.sums(ranges) / merged.counts)
 
 
@@ -148,16 +183,18 @@ def decode(
     payload: bytes, bounds: Bounds, count: int, models: Models, workers: Workers
 ) -> np.ndarray:
     cursor = Cursor.over(payload, "a lossy sweep")
-    head = Head.read(cursor, count)
-    jobs = [(slab, cursor.blob(), cursor.blob(), cursor.take(TERMS)) for slab in head.slabs()]
+    past = Past.of(bounds.inherited, bounds.previous)
+    head = Head.read(cursor, count, past and past.trace.head)
+    slabs, terms = slabs_of(head, past), TERMS + TERMS_SINCE * head.is_predicted
+    jobs = [(slab, cursor.blob(), cursor.blob(), cursor.take(terms)) for slab in slabs]
 
     def code(job: tuple[Slab, bytes, bytes, bytes]) -> np.ndarray:
         slab, steps, ranges, weights = job
         slab.code_steps(models, steps)
         slab.code_ranges(models, ranges)
-        return slab.positions(smoothed(slab.ranges, np.frombuffer(weights, np.int8)))
+        return smoothed(slab.ranges, terms_for(slab), np.frombuffer(weights, np.int8))
 
-    parts = workers.map(code, jobs)
+    parts = placed(head, slabs, workers.map(code, jobs), bounds, workers)
     if strays := count - int(head.groups.starts[-1]):
         rest = cursor.take(cursor.remaining)
         parts.append(rounding.decode(rest, bounds, strays, models, workers))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from puncta.geometry.scan.earlier import Earlier, code_slab, left_by, usable
 from puncta.geometry.scan.exact import Sweep
 from puncta.geometry.scan.groups import Groups
 from puncta.geometry.scan.sensor import MAX_TICK
@@ -30,6 +31,7 @@ class Key(IntEnum):
     RING = 1
     RANGE = 2
     AZIMUTH = 3
+    EARLIER = 4  # no line, but the field of the frame before
 
 
 class Line(NamedTuple):
@@ -61,8 +63,8 @@ def choose_line(sweep: Sweep, cells: np.ndarray) -> tuple[Line, float]:
 
 
 def start_reading(
-    sweep: Sweep, column: np.ndarray, models: Models, workers: Workers
-) -> Callable[[], bytes] | None:
+    sweep: Sweep, column: np.ndarray, models: Models, workers: Workers, before: object
+) -> Callable[[], tuple[bytes, Earlier | None]] | None:
     """None for a field that is better coded along the records, as a column's time is."""
     found: Scaled = scaled(column)
     line, bits = choose_line(sweep, found.cells)
@@ -80,15 +82,21 @@ def start_reading(
         rests.append(rest - slab.groups.each(offsets[-1]))
     if max(np.abs(rest).max() for rest in rests) >= MAX_TICK // 2:
         return None
-    tasks = [
-        workers.submit(s.code_reading, models, r) for s, r in zip(sweep.slabs, rests, strict=True)
-    ]
-    head = pack_scale(found.scale, column, found.cells) + varint(line.key)
+    earlier = None if line.key else usable(before, sweep)
+    key, earlier = Key.EARLIER if earlier else line.key, earlier and earlier.on(found.scale)
+    tasks = [workers.submit(code_slab, sweep, *job, earlier, models) for job in enumerate(rests)]
+    head = pack_scale(found.scale, column, found.cells) + varint(key)
     head += floats([line.gain]) * (line.key > Key.RING)
     if line.key:
         head += pack_array(np.diff(np.concatenate(offsets), prepend=0))
     head += pack_array(cells[sweep.strays])
-    return lambda: head + b"".join(blob(task.result()[0]) for task in tasks)
+
+    def finish() -> tuple[bytes, Earlier | None]:
+        slabs = [task.result() for task in tasks]
+        payload = head + b"".join(blob(coded.payload) for coded, _ in slabs)
+        return payload, None if line.key else left_by(found.scale, cells, slabs)
+
+    return finish
 
 
 def middles(groups: Groups, values: np.ndarray) -> np.ndarray:
@@ -96,11 +104,21 @@ def middles(groups: Groups, values: np.ndarray) -> np.ndarray:
 
 
 def start_restoring(
-    sweep: Sweep, payload: bytes, column: np.ndarray, models: Models, workers: Workers
-) -> Callable[[], None]:
+    sweep: Sweep,
+    payload: bytes,
+    column: np.ndarray,
+    models: Models,
+    workers: Workers,
+    before: object,
+) -> Callable[[], Earlier | None]:
     """Calling the result fills in the column."""
     cursor, rings = Cursor.over(payload, "a field"), [len(slab.groups) for slab in sweep.slabs]
     stored, key = StoredScale.read(cursor, column.dtype, len(column)), cursor.member(Key)
+    earlier = None
+    if key is Key.EARLIER:
+        if not (earlier := usable(before, sweep)):
+            raise damaged("a field is predicted, but the frame before lacks it")
+        key, earlier = Key.NONE, earlier.on(stored.scale)
     line = Line(key, cursor.floats(1)[0] if key > Key.RING else 0.0)
     offsets = np.cumsum(read_array(cursor, "<i8", sum(rings))) if key else np.zeros(sum(rings), int)
     strays = read_array(cursor, "<i8", len(column))
@@ -108,19 +126,23 @@ def start_restoring(
         line.gain
     ) < LARGEST_GAIN:
         raise damaged("a field does not fit its sweep")
-    tasks = [workers.submit(slab.code_reading, models, cursor.blob()) for slab in sweep.slabs]
+    tasks = [
+        workers.submit(code_slab, sweep, number, cursor.blob(), earlier, models)
+        for number in range(len(rings))
+    ]
     cursor.finish()
 
-    def restore() -> None:
+    def restore() -> Earlier | None:
         cells = np.empty(len(column), np.int64)
         cells[sweep.strays] = strays
         parts = zip(
             sweep.slabs, sweep.rows, tasks, np.split(offsets, np.cumsum(rings)), strict=False
         )
         for slab, rows, task, own in parts:
-            cells[rows] = task.result()[1] + line.along(slab) + slab.groups.each(own)
+            cells[rows] = task.result()[0].values + line.along(slab) + slab.groups.each(own)
         if cells.min() < 0:
             raise damaged("a value lies outside its range")
         column[...] = stored.restore(cells)
+        return None if key else left_by(stored.scale, cells, [task.result() for task in tasks])
 
     return restore

@@ -4,12 +4,13 @@ Decoding depends on all of this, so it has its own sine and rotates without trig
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from puncta.jit import inline, kernel
-from puncta.stream.wire import Cursor, damaged, floats, signed, varint
+from puncta.stream.wire import Cursor, blob, damaged, floats, signed, varint
 
 TURN = 2 * math.pi
 MAX_RINGS = 512
@@ -55,12 +56,29 @@ class Sensor(NamedTuple):
         )
         return self._replace(lasers=lasers, motion=motion)
 
-    def pack(self) -> bytes:
+    def rows(self) -> list[np.ndarray]:
+        """The lasers' traits and then the motion, in whole units."""
         of_lasers, of_motion = self.units()
+        rows = *(self.lasers / of_lasers), (self.motion / of_motion).ravel()
+        return [np.rint(row.clip(-MAX_UNITS, MAX_UNITS)).astype(np.int64) for row in rows]
+
+    def with_rows(self, rows: list[np.ndarray]) -> Self:
+        of_lasers, of_motion = self.units()
+        lasers, motion = np.stack(rows[:TRAITS]), rows[TRAITS].reshape(MOTION_SHAPE)
+        if lasers[STRIDE].min() < 1:
+            raise damaged("a sensor has an impossible step")
+        return self._replace(lasers=lasers * of_lasers, motion=motion * of_motion)
+
+    def with_steps(self, steps: Sequence[float], mirror: float) -> Self:
+        sensor = type(self)(self.lasers, self.motion, steps[0], steps[1], mirror, *steps[2:])
+        if not sensor.is_possible():
+            raise damaged("a sensor has an impossible step")
+        return sensor
+
+    def pack(self) -> bytes:
         packed = [floats(self.steps()), varint(self.mirror < 0)]
-        for row in *(self.lasers / of_lasers), (self.motion / of_motion).ravel():
-            changes = np.diff(np.rint(row).astype(np.int64), prepend=0)
-            changes = np.trim_zeros(changes, "b").tolist()
+        for row in self.rows():
+            changes = np.trim_zeros(np.diff(row, prepend=0), "b").tolist()
             packed += [varint(len(changes)), *map(signed, changes)]
         return b"".join(packed)
 
@@ -68,23 +86,42 @@ class Sensor(NamedTuple):
     def read(cls, cursor: Cursor, rings: int) -> Self:
         def row(length: int) -> np.ndarray:
             changes = [cursor.signed(4 * MAX_UNITS) for _ in range(cursor.varint(length))]
-            return np.cumsum(changes + [0] * (length - len(changes))) * 1.0
+            return np.cumsum(changes + [0] * (length - len(changes)))
 
-        steps = cursor.floats(4)
-        mirror = 1.0 - 2 * cursor.varint(1)
-        lasers = np.stack([row(rings) for _ in range(TRAITS)])
-        motion = row(math.prod(MOTION_SHAPE)).reshape(MOTION_SHAPE)
-        sensor = cls(lasers, motion, steps[0], steps[1], mirror, steps[2], steps[3])
-        if not sensor.is_possible():
-            raise damaged("a sensor has an impossible step")
-        of_lasers, of_motion = sensor.units()
-        return sensor._replace(lasers=lasers * of_lasers, motion=motion * of_motion)
+        blank = cls(np.ones((TRAITS, rings)), np.zeros(MOTION_SHAPE), 1.0, 1.0, 1.0, 1.0, 1.0)
+        blank = blank.with_steps(cursor.floats(4), 1.0 - 2 * cursor.varint(1))
+        return blank.with_rows([row(len(own)) for own in blank.rows()])
+
+    def pack_since(self, before: Self) -> bytes:
+        """What has changed since a sensor with as many lasers."""
+        is_new = np.not_equal(self.steps(), before.steps())
+        flags = sum(int(flag) << bit for bit, flag in enumerate([*is_new, self.mirror < 0]))
+        rows = zip(self.rows(), before.with_steps(self.steps(), self.mirror).rows(), strict=True)
+        changes = b"".join(pack_changes(now - earlier) for now, earlier in rows)
+        return varint(flags) + floats(np.array(self.steps())[is_new].tolist()) + changes
+
+    def read_next(self, cursor: Cursor) -> Self:
+        flags, steps = cursor.varint(31), enumerate(self.steps())
+        new = [cursor.floats(1)[0] if flags >> bit & 1 else step for bit, step in steps]
+        sensor = self.with_steps(new, 1.0 - 2 * (flags >> 4))
+        return sensor.with_rows([row + read_changes(cursor, len(row)) for row in sensor.rows()])
 
     def positions(self, starts: np.ndarray, ticks: np.ndarray, ranges: np.ndarray) -> np.ndarray:
         """3 x n. Ring `j` has the points from `starts[j]` to `starts[j + 1]`."""
         positions = np.empty((3, len(ticks)))
         _place(self, bool(self.motion.any()), starts, ticks, ranges.astype(np.float64), positions)
         return positions
+
+
+def pack_changes(changes: np.ndarray) -> bytes:
+    flags = np.packbits(changes != 0, bitorder="little").tobytes().rstrip(b"\0")
+    return blob(flags) + b"".join(map(signed, changes[changes != 0].tolist()))
+
+
+def read_changes(cursor: Cursor, length: int) -> np.ndarray:
+    flags = cursor.take(cursor.varint((length + 7) // 8)).ljust((length + 7) // 8, b"\0")
+    bits = np.unpackbits(np.frombuffer(flags, np.uint8), count=length, bitorder="little")
+    return np.array([cursor.signed(4 * MAX_UNITS) if bit else 0 for bit in bits.tolist()])
 
 
 @kernel

@@ -1,63 +1,34 @@
 """The ticks of a sweep: each point's azimuth and range as whole numbers, in up to two slabs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
 
 import numpy as np
 
-from puncta.geometry.scan.channel import code_channel
+from puncta.geometry.scan.channel import PREDICTED, Coded, Prior, code_channel
 from puncta.geometry.scan.front import Layout
 from puncta.geometry.scan.groups import Groups
-from puncta.geometry.scan.sensor import AZIMUTH, MAX_RINGS, MAX_TICK, STRIDE, Sensor
+from puncta.geometry.scan.head import Head
+from puncta.geometry.scan.past import History, Outlook, Past, Trace
+from puncta.geometry.scan.sensor import AZIMUTH, STRIDE
+from puncta.nn.carry import Adapted
 from puncta.nn.models import Models
-from puncta.stream.wire import Cursor, damaged, listed, varint
 
-TWO_SLABS = 48  # rings from which both halves fill most of the lanes
 STEPS, RANGES, READINGS = "sweep-steps", "sweep-ranges", "sweep-readings"
 
 
-class Head(NamedTuple):
-    """What precedes the slabs. `column` is the usual azimuth step in ticks."""
-
-    groups: Groups
-    sensor: Sensor
-    column: int
-
-    @classmethod
-    def of(cls, groups: Groups, sensor: Sensor, column: float) -> Self:
-        return cls(groups, sensor, min(max(round(column), 1), MAX_TICK))
-
-    def pack(self) -> bytes:
-        return (
-            listed(map(varint, self.groups.counts.tolist()))
-            + self.sensor.pack()
-            + varint(self.column)
-        )
-
-    @classmethod
-    def read(cls, cursor: Cursor, most: int) -> Self:
-        counts = cursor.listed(lambda: cursor.varint(most))
-        if not 0 < len(counts) <= MAX_RINGS or not min(counts) or sum(counts) > most:
-            raise damaged("a sweep's rings do not fit its tile")
-        sensor = Sensor.read(cursor, len(counts))
-        return cls.of(Groups(np.array(counts)), sensor, cursor.varint(MAX_TICK))
-
-    def slabs(self) -> "list[Slab]":
-        starts, rings = self.groups.starts, len(self.groups)
-        if rings < TWO_SLABS:
-            return [Slab(self, slice(0, rings), slice(0, starts[-1]))]
-        halves = slice(0, rings // 2), slice(rings // 2, rings)
-        return [Slab(self, half, slice(starts[half.start], starts[half.stop])) for half in halves]
-
-
 class Slab:
-    """Some `rings`, which have the `points`. Its methods are called in the order given here.
+    """Some rings, which have the `points`. Its methods are called in the order given here.
 
     Each takes values or a payload. After the steps, each ring's points are in order of azimuth.
     """
 
-    def __init__(self, head: Head, rings: slice, points: slice) -> None:
-        self.points, self.groups = points, Groups(head.groups.counts[rings])
+    def __init__(self, head: Head, number: int, past: Past | None) -> None:
+        rings, starts = head.halves()[number], head.groups.starts
+        self.points = slice(starts[rings.start], starts[rings.stop])
+        self.groups, self.past = Groups(head.groups.counts[rings]), past
+        self.outlook: Outlook | None = None
+        self.nets: dict[str, Adapted] = {}
+        self.inherited = past.trace.nets[min(number, len(past.trace.nets) - 1)] if past else {}
         self.sensor = head.sensor._replace(
             lasers=np.ascontiguousarray(head.sensor.lasers[:, rings])
         )
@@ -69,7 +40,12 @@ class Slab:
         if not isinstance(given, bytes):
             ticks, given = given, groups.steps(given)
             given[firsts] = ticks[firsts]
-        payload, steps = code_channel(STEPS, models, self.layout, None, given)
+        prior = None
+        if self.past:
+            self.outlook = Outlook(self.past, self.sensor, groups)
+            prior = Prior(*self.outlook.of_steps(), self.inherited.get(STEPS))
+        coded = code_channel(STEPS, models, self.layout, None, given, 0.0, prior)
+        payload, steps = self.kept(STEPS, coded)
         sums = np.cumsum(steps, dtype=np.int64)
         self.ticks_in_time = sums - groups.each(sums[firsts] - steps[firsts])
         self.by_azimuth: np.ndarray | slice = slice(None)
@@ -84,19 +60,47 @@ class Slab:
     def code_ranges(self, models: Models, given: np.ndarray | bytes, price: float = 0.0) -> bytes:
         gaps = np.minimum(self.groups.steps(self.ticks) / self.layout.column, 1e4)
         guides = 4 * gaps - 4, softened(2 * np.roll(gaps, -1) - 2)
-        payload, self.ranges = code_channel(RANGES, models, self.layout, guides, given, price)
+        prior = None
+        if self.outlook:
+            prior = Prior(self.outlook.of_ranges(self.ticks), None, self.inherited.get(RANGES))
+        coded = code_channel(RANGES, models, self.layout, guides, given, price, prior)
+        payload, self.ranges = self.kept(RANGES, coded)
         return payload
 
-    def code_reading(self, models: Models, given: np.ndarray | bytes) -> tuple[bytes, np.ndarray]:
+    def kept(self, name: str, coded: Coded) -> tuple[bytes, np.ndarray]:
+        if coded.net:
+            self.nets[name] = coded.net
+        return coded.payload, coded.values
+
+    def history(self, finer: np.ndarray) -> History:
+        """Of the ranges, given any better estimate of them."""
+        grow = self.outlook.ranges.continued if self.outlook else History.begun
+        return grow(self.ranges, finer)
+
+    def code_reading(self, models: Models, given: np.ndarray | bytes, prior: Prior | None) -> Coded:
         """Another field, given the ranges and how far each lies from those beside it."""
         ranges = self.ranges.astype(np.float32)
         bumps = 2 * ranges - np.roll(ranges, 1) - np.roll(ranges, -1)
         usual = np.sort(np.abs(bumps[::31]))[len(bumps) // 62] + 1
         guides = ranges / (4 * usual), softened(bumps / (2 * usual))
-        return code_channel(READINGS, models, self.layout, guides, given)
+        return code_channel(READINGS, models, self.layout, guides, given, 0.0, prior)
 
     def positions(self, ranges: np.ndarray) -> np.ndarray:
         return self.sensor.positions(self.groups.starts, self.ticks, ranges)
+
+
+def can_predict(models: Models) -> bool:
+    return any(RANGES + PREDICTED in model.nets for model in models.models)
+
+
+def slabs_of(head: Head, past: Past | None) -> list[Slab]:
+    own = past if head.is_predicted else None
+    return [Slab(head, number, own) for number in range(len(head.halves()))]
+
+
+def trace_of(head: Head, slabs: Sequence[Slab], ranges: list[History]) -> Trace:
+    ticks = np.concatenate([slab.ticks for slab in slabs])
+    return Trace(head, ticks, History.joined(ranges), [slab.nets for slab in slabs])
 
 
 def softened(values: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Takes the stairs out of coarse ranges, with a filter that the encoder fits and sends."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 REACH = 8
-TERMS = 2 * REACH
+TERMS, TERMS_SINCE = 2 * REACH, 4
 WEIGHT_UNIT = 1 / 256
 SAMPLE = 1 << 14
 
@@ -27,13 +29,24 @@ def terms_of(ranges: np.ndarray) -> list[np.ndarray]:
     return terms
 
 
-def fit_smoothing(ranges: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    sample = slice(0, None, len(ranges) // SAMPLE + 1)
-    terms = np.array([term[sample] for term in terms_of(ranges)], np.float64)
-    weights = np.linalg.solve(terms @ terms.T + np.eye(TERMS), terms @ (wanted - ranges)[sample])
+def terms_since(ranges: np.ndarray, forecasts: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """For each forecast that is near: how it misses here, and how it does on both sides."""
+    terms = []
+    for forecast in forecasts:
+        misses = np.pad(forecast.astype(np.float64) - ranges, 1)
+        is_near = np.abs(misses) < 1.5
+        misses = np.where(is_near, misses, 0.0)
+        terms += [misses[1:-1].clip(-0.6, 0.6), (misses[:-2] + misses[2:]) * is_near[1:-1]]
+    return terms
+
+
+def fit_smoothing(terms: list[np.ndarray], misses: np.ndarray) -> np.ndarray:
+    sample = slice(0, None, len(misses) // SAMPLE + 1)
+    rows = np.array([term[sample] for term in terms], np.float64)
+    weights = np.linalg.solve(rows @ rows.T + np.eye(len(rows)), rows @ misses[sample])
     return np.rint(weights / WEIGHT_UNIT).clip(-127, 127).astype(np.int8)
 
 
-def smoothed(ranges: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    pairs = zip(terms_of(ranges), weights.tolist(), strict=True)
+def smoothed(ranges: np.ndarray, terms: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    pairs = zip(terms, weights.tolist(), strict=True)
     return ranges + sum(term * weight for term, weight in pairs) * WEIGHT_UNIT
