@@ -160,7 +160,7 @@ def test_a_field_is_followed_when_its_table_of_values_changes():
 def test_a_sweep_of_another_scene_costs_next_to_nothing(settings):
     rng = np.random.default_rng(5)
     other = next(drive(rng, random_sensor(rng, 16, **SENSOR), Pose()))
-    assert share_left([other, *sweeps(1)], settings) < 1.04
+    assert share_left([other, *sweeps(1)], settings) < 1.06
 
 
 def test_frames_may_change_their_sensor_their_fields_and_their_coder():

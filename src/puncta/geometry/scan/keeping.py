@@ -12,7 +12,8 @@ from puncta.geometry.scan.groups import Groups, typical, wrapped
 from puncta.geometry.scan.sensor import AZIMUTH, BIAS, HEIGHT, SIDE, SLOPE, STRIDE, Sensor
 
 CONES = [SLOPE, HEIGHT, SIDE, BIAS]
-SAMPLE = 8192
+SAMPLE = 4096
+STEP_SHARE = 0.5  # of their entropy, about what the nets leave of the azimuth's steps
 ROW_BITS = 10  # for each laser, of a trait that has changed
 SPARE_ERROR, FARTHEST_MISS = 0.12, 4.0  # in target errors
 # How far a lossy sweep's cells may be from those that would be chosen afresh, and still be kept.
@@ -50,15 +51,21 @@ def kept_exactly(fresh: Calibration, known: Sensor, grid: float) -> Calibration:
     """The known sensor, or all of it but its azimuths, if that leaves no more to code."""
     if not is_like(fresh.sensor, known) or known.lasers[STRIDE].max() > 1:
         return fresh
-    groups, picks = fresh.rings.groups.thinned(SAMPLE)
-    seen, floor = fresh.seen[:, picks], grid / 4 + FLOAT_NOISE / 16 * typical(fresh.ranges)
+    thin, picks = fresh.rings.groups.thinned(SAMPLE)
+    pairs = np.stack([picks, np.minimum(picks + 1, thin.each(fresh.rings.groups.starts[1:]) - 1)])
+    groups, seen = Groups(2 * thin.counts), fresh.seen[:, pairs.T.ravel()]
+    floor = grid / 4 + FLOAT_NOISE / 64 * typical(fresh.ranges)
     row_bits = ROW_BITS * len(groups) / len(fresh.ranges)
 
     def bits(sensor: Sensor) -> float:
+        """Of a point, less a constant."""
         azimuths, ranges, misses = Calibration.readings(sensor, groups, seen)
         across = wrapped(azimuths, sensor.azimuth_step) * ranges
         left = np.abs([across, wrapped(ranges, sensor.range_step), misses]) + floor
-        return 3 * np.log2(left).mean() - np.log2(sensor.azimuth_step * sensor.range_step)
+        ticks = np.rint(azimuths / sensor.azimuth_step)
+        shares = np.unique(ticks[1::2] - ticks[::2], return_counts=True)[1] / len(picks)
+        steps = -STEP_SHARE * (shares * np.log2(shares)).sum()
+        return 3 * np.log2(left).mean() + steps - np.log2(sensor.range_step)
 
     own = in_units_of(fresh.sensor, known)
     cones = with_rows_of(own, known, CONES)._replace(range_step=known.range_step)
