@@ -31,7 +31,7 @@ import numpy as np
 from fuzz_files import mutated, seeds
 
 import puncta
-from puncta.codec import decoder, whole_file
+from puncta.codec import decoder
 from puncta.codec.excerpt import Excerpt, Selection
 from puncta.codec.frames import open_frames
 from puncta.codec.header import pack_model, squeezed
@@ -44,7 +44,7 @@ from puncta.nn.models import Model, Weights
 from puncta.stream import envelope, parts
 from puncta.stream.chunk import Coder
 from puncta.stream.container import TileWriter
-from puncta.stream.envelope import Body, Closing, Opening, close
+from puncta.stream.envelope import Body, Opening, close
 from puncta.stream.index import Extent, FrameEntry, FrameIndex
 from puncta.stream.parts import FrameHead, Role
 from puncta.stream.wire import blob, block, text
@@ -89,7 +89,7 @@ def originals():
     deep, scan = {"geometry_codec": "unifhid"}, {"geometry_codec": "scan"}
     yield from ((cloud, {}) for cloud in (ball, clouds.depth_view(30, 20), oriented, *sweeps))
     yield clouds.shuffled(puncta.Cloud.from_records(doubled)), {}
-    yield clouds.flight(2500), scan
+    yield puncta.Cloud.from_records(clouds.flight(2500)), scan
     for codec in "raht", "raht-rlgr":
         yield oriented, {"attribute_quality": 70, "attribute_codec": codec}
     yield ball, {"attribute_quality": 50, "attribute_codec": "lvac"}
@@ -110,9 +110,11 @@ def originals():
 
 
 def parsed(cloud, settings):
-    with patch.object(CloudSource, "_render", bytes), patch.object(whole_file, "is_tiny", bool):
-        with patch.object(Mover, "beats_rounding", lambda *_: True):
-            data = puncta.encode(cloud, effort="fast", threads=1, verify=True, **settings)
+    with (
+        patch.object(CloudSource, "_render", lambda _: b""),
+        patch.object(Mover, "beats_rounding", lambda *_: True),
+    ):
+        data = puncta.encode(cloud, effort="fast", threads=1, verify=True, **settings)
     frames = open_frames(io.BytesIO(data))
     for place, entry in enumerate(frames.index.frames):
         container = (stream := frames.opened(place)).container
@@ -150,7 +152,9 @@ def mutated_payload(data, chance):
         return mutated(data, chance)
     # Most of what sizes an array lies near the start.
     place = chance.randrange(min(len(data), chance.choice([12, 40, 400, len(data)])))
-    byte = chance.choice([0, 1, 127, 255, data[place] ^ 1 << chance.randrange(8), chance.randrange(256)])
+    byte = chance.choice(
+        [0, 1, 127, 255, data[place] ^ 1 << chance.randrange(8), chance.randrange(256)]
+    )
     return data[:place] + bytes([byte]) + data[place + 1 :]
 
 

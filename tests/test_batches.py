@@ -80,7 +80,9 @@ def test_a_cluster_gives_the_same_bytes_though_a_worker_dies(site, tile_records)
 
     def encode(folder, **where):
         for name, loss in jobs.items():
-            results = puncta.encode_files("site", f"{folder}/{name}", effort="fast", **loss, **where)
+            results = puncta.encode_files(
+                "site", f"{folder}/{name}", effort="fast", **loss, **where
+            )
             assert [type(result) for result in results] == [puncta.Summary] * 4
         frames = ["site/a.ply", "site/deep/a.ply", "site/b.pcd"]
         puncta.encode_file(frames, f"{folder}/take.pnc", key_interval=2, effort="fast", **where)

@@ -14,6 +14,7 @@ from puncta.bench.plan import Plan, is_installed
 from puncta.bench.report import tables
 from puncta.bench.results import Case, Result, read_tsv, to_tsv
 from puncta.bench.run import Failure, measure
+from puncta.bench.takes import measure_take
 from puncta.bench.timing import Step, Stopwatch
 from puncta.cloud import Cloud
 from puncta.codec.settings import Settings
@@ -183,3 +184,14 @@ def test_the_hybrid_case_is_held_against_both_of_gpccs_lossy_coders(folder):
     titles = [title for title, _ in tables(results)]
     assert "BD-rate of geometry bytes against gpcc-trisoup, in D2" in titles
     assert "BD-rate of whole file bytes against gpcc-octree, in Y or reflectance" in titles
+
+
+def test_a_sequence_is_measured_with_and_without_prediction(folder):
+    for name in "again", "once more":
+        save_for_rivals(hill(), folder / f"{name}.ply")
+    plan = Plan(("exact", "hybrid"), ("puncta", "xz"), ("fast",), qualities=(50,), quick=True)
+    results = list(measure_take(folder, plan))
+    assert [result.codec for result in results] == ["puncta-fast-alone", "puncta-fast"] * 2
+    for alone, predicted in results[:2], results[2:]:
+        assert (alone.points, alone.y) == (3 * 1600, predicted.y)
+        assert predicted.bytes < alone.bytes * 0.7

@@ -25,7 +25,8 @@ def read_tiles(monkeypatch):
     read, whole = [], Container.tile
 
     def tile(*arguments):
-        read.append([chunk.coder.label for chunk in (found := whole(*arguments)).chunks])
+        found = whole(*arguments)
+        read.append([chunk.coder.label for chunk in found.chunks])
         return found
 
     monkeypatch.setattr(Container, "tile", tile)
@@ -90,7 +91,7 @@ def test_a_bad_box_is_refused(hill, box):
         (clouds.oriented(1500), {}),
         (clouds.oriented(1500), {"quality": 70}),
         (clouds.depth_view(40, 30), {}),
-        (clouds.flight(2500), {"geometry_codec": "scan"}),
+        (puncta.Cloud.from_records(clouds.flight(2500)), {"geometry_codec": "scan"}),
         (clouds.sweep(by_ring=True), {}),
         (clouds.sweep(by_ring=False), {"attribute_quality": 60}),
     ],

@@ -1,8 +1,6 @@
 """Full disks, signals, hostile streams, and callers' threads and processes."""
 
 import io
-import multiprocessing
-import os
 import pickle
 import signal
 import subprocess
@@ -38,7 +36,12 @@ def full_disk():
 
 @pytest.mark.parametrize(
     "command",
-    ["encode scan.ply", "encode scan.ply scan.ply -o new.pnc", "decode take.pnc", "decode take.pnc --frames 0 -o new.laz"],
+    [
+        "encode scan.ply",
+        "encode scan.ply scan.ply -o new.pnc",
+        "decode take.pnc",
+        "decode take.pnc --frames 0 -o new.laz",
+    ],
 )
 def test_a_full_disk_leaves_nothing(cli, scan, full_disk, command):
     puncta.write("take.pnc", [wave(0), wave(1)])
@@ -79,8 +82,11 @@ def test_a_signal_leaves_nothing_that_looks_complete(scan, number):
     assert [name[-5:] for name in names_in("packed")] == [".part"] * (number == signal.SIGKILL)
 
 
-@pytest.mark.parametrize("name", ["../../out", "/tmp/out", "a\\..\\b", "..", "\x1b[2J\x07\n", "n" * 900])
+@pytest.mark.parametrize(
+    "name", ["../../out", "{}/out", "a\\..\\b", "..", "\x1b[2J\x07\n", "n" * 900]
+)
 def test_a_stored_name_stays_in_its_folder_and_off_the_terminal(cli, folder, monkeypatch, name):
+    name = name.format(folder)
     with monkeypatch.context() as patch:
         patch.setattr(names.FrameNames, "claim", lambda self, name: name)
         with puncta.open("take.pnc", "w") as take:
@@ -191,5 +197,7 @@ caching._CacheLocator.ensure_cache_path = refuse
 from puncta.values.morton import morton_codes
 print(morton_codes(numpy.ones((3, 1)))[0])
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=False
+    )
     assert (done.stdout, done.stderr) == ("7\n", "")

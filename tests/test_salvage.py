@@ -95,9 +95,11 @@ def test_faces_go_with_any_point_or_any_of_themselves(mesh, tile_records, monkey
     data = puncta.encode(mesh, effort="fast")
     index = open_stream(io.BytesIO(data)).container.index
     place = (index.tiles[0].extent if harm == "tile" else index.tail[1]).offset + 9
-    (cloud,), lost = salvage(data[: index.tail[1].offset] if harm == "end" else flipped(data, place))
+    (cloud,), lost = salvage(
+        data[: index.tail[1].offset] if harm == "end" else flipped(data, place)
+    )
     assert (cloud.tail, b"face" in cloud.layout.head) == (b"", False)
-    assert any("faces" in line for line in lost)
+    assert any("face" in line for line in lost)
 
 
 @pytest.mark.parametrize("harm", ["tile", "end"])
@@ -117,7 +119,9 @@ def test_what_is_left_of_any_format_is_a_readable_file(folder, tile_records, suf
 
 @pytest.mark.parametrize(("frame", "left"), [(0, range(3, 9)), (4, [0, 1, 2, 3, 6, 7, 8])])
 @pytest.mark.parametrize("into", [1, 8, -5])
-def test_damage_costs_only_the_frames_up_to_the_next_key_frame(cli, folder, take, frame, left, into):
+def test_damage_costs_only_the_frames_up_to_the_next_key_frame(
+    cli, folder, take, frame, left, into
+):
     data, entries = take
     assert [entry.is_key for entry in entries] == [True, False, False] * 3
     Path("take.pnc").write_bytes(flipped(data, entries[frame].extent[into < 0] + into))
@@ -140,14 +144,20 @@ def test_a_sequence_needs_neither_its_start_nor_its_end(take):
 def test_a_frame_s_intact_tiles_are_marked_as_partial(cli, folder, tile_records):
     tile_records(1200)
     data = puncta.encode([wave(0)], effort="fast")
-    Path("take.pnc").write_bytes(flipped(data, open_frames(io.BytesIO(data)).index.frames[0].extent.end - 9))
+    Path("take.pnc").write_bytes(
+        flipped(data, open_frames(io.BytesIO(data)).index.frames[0].extent.end - 9)
+    )
     assert "of frame 0, any points from 1,152 on" in cli("decode", "take.pnc", "--salvage").err
-    assert puncta.read("take/000000-partial.ply").records.tobytes() == wave(0).records[:1152].tobytes()
+    assert (
+        puncta.read("take/000000-partial.ply").records.tobytes() == wave(0).records[:1152].tobytes()
+    )
 
 
 def test_a_recording_that_is_damaged_in_the_middle_is_not_cut_back(folder, take):
     data, entries = take
-    Path("log.pnc").write_bytes(data := flipped(data[: entries[7].extent.end], entries[6].extent.end - 5))
+    Path("log.pnc").write_bytes(
+        data := flipped(data[: entries[7].extent.end], entries[6].extent.end - 5)
+    )
     with pytest.raises(puncta.StreamError, match="damaged before its end"):
         puncta.open("log.pnc", "a")
     assert Path("log.pnc").read_bytes() == data

@@ -1,9 +1,11 @@
-"""The examples in docs/usage.md and docs/format.md are true."""
+"""The examples in the docs are true."""
 
 import re
 import shlex
 import shutil
 from pathlib import Path
+
+import pytest
 
 import puncta
 
@@ -16,19 +18,22 @@ def examples(page, language):
     return "".join(blocks)
 
 
-def test_the_commands(cli, scan):
-    Path("tiles").mkdir()
-    for name in ("east", "west"):
-        shutil.copy(scan, f"tiles/{name}.ply")
-    for line in examples("usage.md", "sh").splitlines():
+@pytest.mark.parametrize("page", ["usage.md", "sequences.md", "scale.md"])
+def test_the_commands_and_then_the_python(cli, scan, page):
+    for name in "tiles/east", "tiles/west", *(f"frames/f{number}" for number in range(4)):
+        Path(name).parent.mkdir(exist_ok=True)
+        shutil.copy(scan, f"{name}.ply")
+    if page == "scale.md":
+        puncta.encode_file(scan)
+    for line in examples(page, "sh").splitlines():
         program, *words = shlex.split(line, comments=True)
         arguments = [path for w in words for path in (Path().glob(w) if "*" in w else [w])]
         status, _, err = cli(*arguments)
         assert (program, status, err) == ("puncta", 0, ""), line
-
-
-def test_the_python(scan):
-    exec(examples("usage.md", "python"), {})
+    if page == "usage.md":
+        for name in "scan.pnc", "small.pnc":
+            Path(name).unlink(missing_ok=True)
+    exec(examples(page, "python"), {})
 
 
 def test_the_example_stream():

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from puncta import formats
 from puncta.api.inputs import Data, cloud_source, frames_in
 from puncta.cloud import Cloud
@@ -96,7 +98,7 @@ def write_cloud(path: Path, cloud: Cloud, force: bool, allow_loss: bool, *inputs
 
 def _encode(clouds: Cloud | Iterable[Cloud], file: BinaryIO, settings: Settings) -> None:
     with Pipeline(settings.threads, scheduler=settings.scheduler) as pipeline:
-        if isinstance(clouds, Cloud) or not isinstance(clouds, Iterable):
+        if isinstance(clouds, Cloud | np.ndarray | str) or not isinstance(clouds, Iterable):
             encode_stream(cloud_source(clouds), file, settings, pipeline)
         elif isinstance(clouds, list | tuple) or settings.bpp:
             frames = [Frame(at, "", cloud_source(cloud)) for at, cloud in enumerate(clouds)]

@@ -20,7 +20,7 @@ Data = bytes | bytearray | memoryview
 Paths = StrPath | Iterable[StrPath]
 
 
-def cloud_source(cloud: Cloud) -> CloudSource:
+def cloud_source(cloud: object) -> CloudSource:
     if not isinstance(cloud, Cloud):
         raise TypeError(f"expected a Cloud, such as puncta.Cloud(xyz), not {type(cloud).__name__}")
     return CloudSource(cloud)

@@ -1,11 +1,14 @@
 """Whether a round trip gave back what its case demands. Each check returns any PSNRs it took."""
 
 import filecmp
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from puncta.bench.contender import Contender
+from puncta.bench.results import Case
 from puncta.cloud import AXES, Cloud
 from puncta.errors import PunctaError
 from puncta.formats import read
@@ -14,6 +17,17 @@ from puncta.metrics import Reference
 Scores = dict[str, float | None]
 
 SCORES = ("d1", "d2", "y", "u", "v", "reflectance")
+
+
+def for_case(case: Case, cloud: Cloud, reference: Reference) -> Callable[[Contender, Path], Scores]:
+    """For the cases on a grid."""
+    if case == Case.GRID:
+        return partial(check_grid, cloud)
+    return (
+        partial(score_lossy, cloud, reference)
+        if case == Case.LOSSY
+        else partial(score_hybrid, reference)
+    )
 
 
 def check_whole_file(source: Path, contender: Contender, output: Path) -> Scores:

@@ -16,6 +16,8 @@ Curves = dict[str, dict[str, list[tuple[float, float]]]]
 """By file and then by codec: bits per point with PSNR, in rising order."""
 
 ANCHORS = ("gpcc-raht", "gpcc-trisoup", "gpcc-octree")
+ALONE = "-alone"
+"""Ends the name of a codec that was made to code each frame of a sequence by itself."""
 PANELS_ACROSS = 3
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -51,9 +53,10 @@ def curves_of(results: Iterable[Result], measure: Measure = ATTRIBUTES) -> Curve
 
 
 def anchors_of(curves: Curves) -> list[str]:
-    """G-PCC's coders, or without them the first codec measured."""
+    """G-PCC's coders and ours without prediction, or without those the first codec measured."""
     codecs = _codecs_of(curves)
-    return [codec for codec in codecs if codec in ANCHORS] or codecs[:1]
+    alone = [codec for codec in codecs if codec.startswith("puncta") and codec.endswith(ALONE)]
+    return [codec for codec in codecs if codec in ANCHORS] + alone or codecs[:1]
 
 
 def bd_rates(curves: Curves, anchor: str) -> dict[str, dict[str, float]]:

@@ -9,6 +9,8 @@ import numpy as np
 from puncta.bench.contender import Contender
 from puncta.bench.grid import Grid
 from puncta.bench.timing import Step, log_of
+from puncta.codec.records import box_of
+from puncta.formats import read
 
 Options = dict[str, object]
 
@@ -60,6 +62,8 @@ TRISOUP: Options = OCTREE | {
     "sliceMaxPoints": 1_000_000,
     "sliceMinPoints": 449_000,
 }
+OWN_MOTION: Options = {"globalMotionEnabled": 1, "globalMotionSrcType": 1, "lpuType": 1}
+"""For a sweep's octree. The common test conditions read the sensor's motion from a file."""
 NODE_BITS = (2, 3, 4, 5)
 SCALES = (0.75, 0.5, 0.25, 0.125)
 SWEEP_STEPS = (8, 16, 32, 64, 128)
@@ -130,14 +134,32 @@ def _fitted_lasers(positions: np.ndarray) -> Options:
 
 
 def _contender(codec: str, setting: str, options: Options) -> Contender:
-    def encode(source: Path, stream: Path) -> Step:
-        given = {"mergeDuplicatedPoints": 0} | options
-        return _step(stream, mode=0, uncompressedDataPath=source, **given)
+    def encode(source: Path, stream: Path, key_interval: int = 1) -> Step:
+        given: Options = {"mergeDuplicatedPoints": 0}
+        if source.is_dir():
+            given |= _whole_sequence(source)
+        if key_interval > 1:
+            given |= {"randomAccessPeriod": key_interval, "interPredictionEnabled": 1}
+            given |= OWN_MOTION if "planarModeIdcmUse" in options else {}
+        return _step(stream, mode=0, uncompressedDataPath=_frames_of(source), **given | options)
 
     def decode(stream: Path, output: Path) -> Step:
-        return _step(stream, mode=1, reconstructedDataPath=output, outputBinaryPly=1)
+        return _step(stream, mode=1, reconstructedDataPath=_frames_of(output), outputBinaryPly=1)
 
-    return Contender(codec, setting, encode, decode, _part_sizes)
+    return Contender(codec, setting, encode, decode, _part_sizes, takes_sequences=True)
+
+
+def _whole_sequence(folder: Path) -> Options:
+    """Left to itself, tmc3 would clamp every frame to the first one's box."""
+    boxes = np.array([box_of(read(path).records) for path in folder.iterdir()], np.int64)
+    low, high = boxes[:, :3].min(axis=0), boxes[:, 3:].max(axis=0)
+    box = {"seqOrigin": low, "seqSizeWhd": high - low + 1}
+    listed: Options = {name: ",".join(map(str, sides)) for name, sides in box.items()}
+    return {"firstFrameNum": 0, "frameCount": len(boxes), "autoSeqBbox": 0} | listed
+
+
+def _frames_of(path: Path) -> Path:
+    return path / "%06d.ply" if path.is_dir() else path
 
 
 def _step(stream: Path, /, **options: object) -> Step:

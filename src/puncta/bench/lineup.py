@@ -11,6 +11,7 @@ from puncta.bench import gpcc, libraries
 from puncta.bench.contender import Contender
 from puncta.bench.grid import Grid
 from puncta.bench.plan import Plan
+from puncta.bench.results import Case
 from puncta.bench.timing import Step
 
 PARTS = ("geometry_bytes", "attribute_bytes", "order_bytes")
@@ -29,6 +30,13 @@ def for_whole_file(plan: Plan, is_las: bool) -> Iterator[Contender]:
     if plan.runs("puncta"):
         for effort in plan.efforts:
             yield _puncta(f"puncta-{effort}", "", plan.threads, effort=effort)
+
+
+def for_case(case: Case, plan: Plan, grid: Grid) -> Iterator[Contender]:
+    """For the cases on a grid."""
+    return {Case.GRID: for_grid, Case.LOSSY: for_lossy_grid, Case.HYBRID: for_hybrid}[case](
+        plan, grid
+    )
 
 
 def for_grid(plan: Plan, grid: Grid) -> Iterator[Contender]:
@@ -79,11 +87,14 @@ def for_hybrid(plan: Plan, grid: Grid) -> Iterator[Contender]:
 def _puncta(codec: str, setting: str, threads: int, **options: Any) -> Contender:
     encode = partial(_step, "encode", options | {"threads": threads})
     decode = partial(_step, "decode", {"threads": threads})
-    return Contender(codec, setting, encode, decode, _part_sizes, compiles=True)
+    return Contender(
+        codec, setting, encode, decode, _part_sizes, compiles=True, takes_sequences=True
+    )
 
 
-def _step(verb: str, options: dict[str, Any], source: Path, target: Path) -> Step:
+def _step(verb: str, options: dict[str, Any], source: Path, target: Path, **more: Any) -> Step:
     """The API's keywords mirror the command's options, so one set gives both forms."""
+    options = options | more
     flags = [
         "--" + name.replace("_", "-") + ("" if value is True else f"={value}")
         for name, value in options.items()

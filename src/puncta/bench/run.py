@@ -15,7 +15,6 @@ from puncta.bench.grid import Grid, on_grid, save_for_rivals
 from puncta.bench.plan import Plan
 from puncta.bench.results import Case, Result
 from puncta.bench.timing import Stopwatch
-from puncta.cloud import Cloud
 from puncta.errors import PunctaError
 from puncta.metrics import Reference
 
@@ -74,26 +73,15 @@ class _Subject:
                 yield from self._measure_grid(case)
 
     @cached_property
-    def _cloud(self) -> Cloud:
-        return formats.read(self.path)
-
-    @cached_property
     def _grid(self) -> Grid:
-        return on_grid(self._cloud)
+        return on_grid(formats.read(self.path))
 
     @cached_property
     def _reference(self) -> Reference:
         return Reference(self._grid.cloud, self._grid.peak, self.plan.threads)
 
     def _measure_whole_file(self) -> Iterator[Result | Failure]:
-        if _is_survey(self.path):
-            source = self.scratch / "source.las"
-            points = libraries.unpack_survey(self.path, source)
-        else:
-            source = self.scratch / f"source{formats.suffix_of(formats.format_of(self.path))}"
-            points = len(self._cloud)
-            with formats.open_source(self.path) as content, source.open("wb") as copy:
-                shutil.copyfileobj(content, copy)
+        source, points = unpacked(self.path, self.scratch / "source")
         contenders = lineup.for_whole_file(self.plan, _is_survey(source))
         check = partial(checks.check_whole_file, source)
         yield from self._round_trips(Case.EXACT, source, points, contenders, check)
@@ -101,15 +89,8 @@ class _Subject:
     def _measure_grid(self, case: Case) -> Iterator[Result | Failure]:
         grid, source = self._grid, self.scratch / "grid.ply"
         save_for_rivals(grid.cloud, source)
-        if case == Case.GRID:
-            contenders = lineup.for_grid(self.plan, grid)
-            check = partial(checks.check_grid, grid.cloud)
-        elif case == Case.LOSSY:
-            contenders = lineup.for_lossy_grid(self.plan, grid)
-            check = partial(checks.score_lossy, grid.cloud, self._reference)
-        else:
-            contenders = lineup.for_hybrid(self.plan, grid)
-            check = partial(checks.score_hybrid, self._reference)
+        contenders = lineup.for_case(case, self.plan, grid)
+        check = checks.for_case(case, grid.cloud, self._reference)
         yield from self._round_trips(case, source, len(grid.cloud), contenders, check)
 
     def _round_trips(
@@ -120,19 +101,45 @@ class _Subject:
         contenders: Iterator[Contender],
         check: Callable[[Contender, Path], checks.Scores],
     ) -> Iterator[Result | Failure]:
-        stopwatch = Stopwatch(self.plan.repeats, fresh_process=not self.plan.quick)
-        output, warm = source.with_stem("decoded"), set()
-        for contender in contenders:
-            try:
-                if contender.compiles and contender.codec not in warm and not self.plan.quick:
-                    _round_trip(contender, source, output, Stopwatch(fresh_process=False))
-                    warm.add(contender.codec)
-                figures = _round_trip(contender, source, output, stopwatch)
-                figures |= check(contender, output)
-            except Exception as error:  # rivals' libraries raise errors of their own
-                yield Failure(f"{self.name}: {contender.codec} {contender.setting}: {error}")
-            else:
-                yield Result(self.name, points, case, contender.codec, contender.setting, **figures)
+        record, paths = (
+            partial(Result, self.name, points, case),
+            (source, source.with_stem("decoded")),
+        )
+        return round_trips(self.name, record, paths, contenders, check, self.plan)
+
+
+def unpacked(path: Path, stem: Path) -> tuple[Path, int]:
+    """An uncompressed copy, and its number of points."""
+    if _is_survey(path):
+        return (copy := stem.with_suffix(".las")), libraries.unpack_survey(path, copy)
+    copy = stem.with_suffix(formats.suffix_of(formats.format_of(path)))
+    with formats.open_source(path) as content, copy.open("wb") as file:
+        shutil.copyfileobj(content, file)
+    return copy, len(formats.read(path))
+
+
+def round_trips(
+    name: str,
+    record: Callable[..., Result],
+    paths: tuple[Path, Path],
+    contenders: Iterator[Contender],
+    check: Callable[[Contender, Path], checks.Scores],
+    plan: Plan,
+) -> Iterator[Result | Failure]:
+    """From the first of the `paths` to the second."""
+    stopwatch = Stopwatch(plan.repeats, fresh_process=not plan.quick)
+    (source, output), warm = paths, set()
+    for contender in contenders:
+        try:
+            if contender.compiles and contender.codec not in warm and not plan.quick:
+                _round_trip(contender, source, output, Stopwatch(fresh_process=False))
+                warm.add(contender.codec)
+            figures = _round_trip(contender, source, output, stopwatch)
+            figures |= check(contender, output)
+        except Exception as error:  # rivals' libraries raise errors of their own
+            yield Failure(f"{name}: {contender.codec} {contender.setting}: {error}")
+        else:
+            yield record(contender.codec, contender.setting, **figures)
 
 
 def _round_trip(

@@ -50,15 +50,20 @@ def log_of(output: Path) -> Path:
     return output.with_name(output.name + ".log")
 
 
+def _clear(output: Path) -> None:
+    for path in [*output.iterdir()] if output.is_dir() else [output]:
+        path.unlink(missing_ok=True)
+
+
 def _run_call(call: Callable[[], object], output: Path) -> Cost:
-    output.unlink(missing_ok=True)
+    _clear(output)
     start, cpu_start = time.perf_counter(), time.process_time()
     call()
     return Cost(time.perf_counter() - start, time.process_time() - cpu_start)
 
 
 def _run_process(command: Sequence[str | Path], output: Path) -> Cost:
-    output.unlink(missing_ok=True)
+    _clear(output)
     report = output.with_name("cost.txt")
     with log_of(output).open("wb") as log:
         launch = [sys.executable, "-I", "-S", LAUNCHER, report, *command]

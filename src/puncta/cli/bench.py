@@ -23,6 +23,9 @@ def bench(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="Point cloud files, or one of them.")],
     lossy: Annotated[bool, Option("--lossy", help="Sweep the attributes' quality.")] = False,
     hybrid: Annotated[bool, Option("--hybrid", help="Sweep the geometry's quality too.")] = False,
+    sequence: Annotated[
+        bool, Option("--sequence", help="The folder is one sequence's frames.")
+    ] = False,
     cases: Annotated[
         str | None, _names("Of exact, grid, lossy, hybrid.  [default: exact,grid]")
     ] = None,
@@ -52,6 +55,7 @@ def bench(
     from puncta.bench.plan import Plan
     from puncta.bench.results import Case, read_tsv, to_tsv
     from puncta.bench.run import Failure, measure
+    from puncta.bench.takes import measure_take
 
     plan = Plan.parse(
         cases=",".join(filter(None, [cases, Case.LOSSY * lossy, Case.HYBRID * hybrid])) or None,
@@ -86,7 +90,7 @@ def bench(
 
     results, failed = [], False
     with terminal.progress_bar(folder.name):
-        for outcome in measure(folder, plan):
+        for outcome in (measure_take if sequence else measure)(folder, plan):
             if isinstance(outcome, Failure):
                 terminal.warn(outcome.message)
                 failed = True

@@ -8,6 +8,7 @@ from typing import BinaryIO, TypeVar
 from puncta.codec.frames import Frames, single
 from puncta.codec.header import TilesHeader, unpack_model
 from puncta.errors import StreamError
+from puncta.formats.untying import untied
 from puncta.stream.container import read_whole_file
 from puncta.stream.envelope import Body, Closing, Opening, size_of
 from puncta.stream.index import Extent, FrameEntry, FrameIndex, Index, Listing
@@ -66,6 +67,8 @@ def _cloud(file: BinaryIO, opening: Opening, index: Index | None, parts: list[Pa
     header = TilesHeader.unpack(opening.header)
     count = index.count if index else None if header.loss.moved else header.count
     left, lost = _left_of(parts, count)
+    if lost and TAIL not in lost and (tie := untied(header.layout)[1]):
+        lost.append(f"the {tie}, which needs every point")
     if not left.tail and TAIL not in lost:
         if index and index.tail:
             lost.append(TAIL)
