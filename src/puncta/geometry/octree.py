@@ -11,6 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from puncta.geometry.echoes import (
+    ECHO_INPUTS,
+    NEAR_INPUTS,
+    NO_ECHOES,
+    Echoes,
+    listen,
+    note_drifts,
+    show_echoes,
+)
 from puncta.geometry.hints import NO_HINTS, Hints, note_surprise, show_hints
 from puncta.geometry.neighbourhood import (
     INPUT_BITS,
@@ -26,11 +35,12 @@ from puncta.geometry.neighbourhood import (
 from puncta.geometry.past import NO_PAST, Past
 from puncta.jit import inline, kernel
 from puncta.nn.adapt import is_learning, learn
+from puncta.nn.carry import Adapted, resumed_net, take_over
 from puncta.nn.functions import flush, sigmoid
 from puncta.nn.lanes import LANES, aligned, count_bits, floats, fma, ints, least, most, where
 from puncta.nn.memory import get, get_lane, put, put_lane
 from puncta.nn.models import Models, Weights
-from puncta.nn.net import Net, new_net, predict
+from puncta.nn.net import Net, predict
 from puncta.nn.samples import Samples, keep, new_samples, samples_for
 from puncta.stream.range_coder import (
     TOTAL,
@@ -43,6 +53,7 @@ from puncta.stream.range_coder import (
 from puncta.stream.wire import damaged
 from puncta.values.morton import stable_order
 
+KEY_NET, PREDICTED_NET = "octree", "octree-inter"
 MEASURES = 2  # inputs that come before the bits
 INPUTS = 192
 SUREST = 16  # counts, of TOTAL, that either outcome keeps
@@ -128,21 +139,22 @@ def code_level(
     coder: RangeCoder,
     net: Net,
     batch: Batch,
-    known: tuple[Level, Hints],
+    known: tuple[Level, Hints, Echoes],
     sweep: tuple[np.ndarray, int, int],
     masks: tuple[np.ndarray, np.ndarray],
     samples: Samples,
 ) -> None:
     """Code each node's child mask. Decoding fills them in, and encoding reads them."""
-    (level, hints), (order, height, lanes), (all_masks, held) = known, sweep, masks
-    is_hinted = len(hints.features) > 0
+    (level, hints, echoes), (order, height, lanes), (all_masks, held) = known, sweep, masks
+    is_hinted, is_echoed, inputs = len(hints.features) > 0, len(echoes.records) > 0, net.widths[0]
     filled, fertility = 0, 1.0
     for turn in range(len(order)):
         node = order[turn]
         near = look_around(level, node, height, batch.words, filled)
-        if near or is_hinted:
+        is_shaded = is_echoed and listen(echoes, level, node, filled)
+        if near or is_hinted or is_shaded:
             if is_hinted:
-                show_hints(hints, level, node, net.units[INPUTS : net.widths[0]], filled)
+                show_hints(hints, level, node, net.units[INPUTS:inputs], filled)
             batch.nodes[filled], held[filled] = node, all_masks[node]
             batch.measures[0, filled], batch.measures[1, filled] = near / 32, fertility / 4
             filled += 1
@@ -151,8 +163,12 @@ def code_level(
             all_masks[node] = level.children[level.homes[node]] = mask
         if filled == lanes or (filled and turn == len(order) - 1):
             show_context(net, batch)
+            if is_echoed:
+                show_echoes(echoes, batch.words, net.units, inputs)
             predict(net)
             code_children(coder, net, batch, held, filled)
+            if is_echoed:
+                note_drifts(echoes, batch.lesson, filled)
             keep(samples, net, batch.lesson)
             if is_learning(net):
                 learn(net)
@@ -194,8 +210,9 @@ def lanes_for(nodes: int) -> int:
 class LevelCoder:
     """Codes one tree's levels in turn, with a net that goes on adapting."""
 
-    def __init__(self, weights: Weights, most_inputs: int = INPUTS) -> None:
-        self.net, self.batch = new_net(weights, most_inputs, (len(TERMS),)), new_batch()
+    def __init__(self, weights: Weights, most_inputs: int = INPUTS, earlier: object = None) -> None:
+        self.net = resumed_net(weights, most_inputs, (len(TERMS),), earlier)
+        self.weights, self.batch = weights, new_batch()
         self.samples = new_samples()
 
     def collect(self, models: Models, name: str, sizes: Sequence[int]) -> None:
@@ -209,6 +226,7 @@ class LevelCoder:
         height: int,
         masks: np.ndarray,
         hints: Hints = NO_HINTS,
+        echoes: Echoes = NO_ECHOES,
     ) -> RangeCoder:
         """Decoding fills in `masks`, and encoding reads them."""
         sweep = (
@@ -217,7 +235,9 @@ class LevelCoder:
             lanes_for(len(masks)),
         )
         coder, held = with_room(coder, 8 * len(masks)), np.zeros(LANES, np.uint8)
-        code_level(coder, self.net, self.batch, (level, hints), sweep, (masks, held), self.samples)
+        code_level(
+            coder, self.net, self.batch, (level, hints, echoes), sweep, (masks, held), self.samples
+        )
         return coder
 
 
@@ -235,14 +255,26 @@ def code_tree(
     past: Past = NO_PAST,
 ) -> tuple[RangeCoder, np.ndarray]:
     """Code a tree whose `levels` are masks, or None to a decoder. Gives its cells in order."""
-    octree, level = LevelCoder(models["octree"]), root()
-    octree.collect(models, "octree", [len(masks) for masks in levels if masks is not None])
+    is_predicted = past.places is not None and any(PREDICTED_NET in m.nets for m in models.models)
+    name, most_inputs = (PREDICTED_NET, INPUTS + ECHO_INPUTS) if is_predicted else (KEY_NET, INPUTS)
+    octree = LevelCoder(models[name], most_inputs, earlier := past.recall(KEY_NET))
+    take_over(octree.net, earlier)
+    octree.collect(models, name, [len(masks) for masks in levels if masks is not None])
+    shadows = past.with_shadows(len(levels)).shadows if is_predicted else ()
+    inputs = int(octree.net.widths[0])
+    first = inputs - (ECHO_INPUTS if inputs > INPUTS else NEAR_INPUTS)
+    level, parents = root(), np.zeros((3, 1), np.int32)
+    cells, echoes = level.cells, NO_ECHOES
     for depth, known in enumerate(levels):
         masks = np.zeros(len(level.homes), np.uint8) if known is None else known
         height = len(levels) - 1 - depth
-        coder = octree.code(coder, level, height, masks)
+        if shadows:
+            echoes, parents = Echoes.of(shadows[height].under(parents), height, first), level.cells
+        coder = octree.code(coder, level, height, masks, NO_HINTS, echoes)
         count = count_children(masks, most_cells)
-        if not height:
-            return coder, split(level.cells, masks, count)[0]
-        level = below(level.cells, around_of(level), masks, count)
-    return coder, level.cells
+        if height:
+            level = below(level.cells, around_of(level), masks, count)
+        else:
+            cells = split(level.cells, masks, count)[0]
+    past.leave(KEY_NET, Adapted(octree.weights, octree.net))
+    return coder, cells

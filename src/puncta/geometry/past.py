@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from puncta.geometry.shadows import Shadow, shadows_of
 from puncta.values.scales import FixedPoint, Grid, Scale, Whole
 
 
@@ -20,6 +21,13 @@ class Past(NamedTuple):
     inherited: Mapping[str, Any] = MappingProxyType({})
     learnt: dict[str, Any] | None = None
     slab: int = 0
+    shadows: Sequence[Shadow] = ()
+
+    def with_shadows(self, depth: int) -> "Past":
+        """Made once, they serve all the slabs of a tree."""
+        if self.places is None or self.shadows:
+            return self
+        return self._replace(shadows=shadows_of(self.places, depth))
 
     def recall(self, name: str) -> Any:
         """What the same slab of the frame before left, or else its first, or None."""

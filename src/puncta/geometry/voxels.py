@@ -17,7 +17,7 @@ from puncta.stream.wire import Cursor, blob, damaged, listed, varint
 from puncta.values.bits import bulk_of, runs_of
 from puncta.values.morton import MORTON_BITS, depth_of, morton_codes, run_starts, stable_order
 from puncta.values.raw import pack_digits, unpack_digits
-from puncta.values.scales import StoredScale, narrowest, pack_scale
+from puncta.values.scales import Scale, StoredScale, narrowest, pack_scale
 from puncta.values.scaling import Scaled, evenly_scaled
 from puncta.values.slabs import slab_count
 from puncta.workers import Workers
@@ -136,6 +136,16 @@ def decode_slab(
     return np.repeat(cells, counts, axis=1)
 
 
+def in_tree(
+    past: Past, scales: Sequence[Scale], shifts: Sequence[int], depth: int, walk: Walk
+) -> Past:
+    """From stored units to cells."""
+    if past.places is None:
+        return past
+    past = past._replace(places=in_cells(past.places, scales, shifts))
+    return past.with_shadows(depth) if walk is code_tree else past
+
+
 def start_encoding(
     voxels: Voxels,
     positions: Sequence[np.ndarray],
@@ -161,9 +171,7 @@ def start_encoding(
             packed += blob(pack_digits(cells >> shift, 1 << shift, cells & (1 << shift) - 1))
         return packed
 
-    if past.places is not None:
-        scales = [axis.scale for axis in voxels.axes]
-        past = past._replace(places=in_cells(past.places, scales, voxels.shifts))
+    past = in_tree(past, [axis.scale for axis in voxels.axes], voxels.shifts, depth, walk)
     trees = [
         workers.submit(encode_slab, slab, depth, models, walk, past._replace(slab=number))
         for number, slab in enumerate(slabs)
@@ -206,8 +214,7 @@ def decode(
         past = Past(learnt=past.learnt)
     elif past.places is None:
         raise damaged("an octree is predicted, but no frame precedes it")
-    else:
-        past = past._replace(places=in_cells(past.places, [s.scale for s in scales], shifts))
+    past = in_tree(past, [stored.scale for stored in scales], shifts, depth, walk)
     trees = [
         workers.submit(decode_slab, *slab, depth, models, walk, past._replace(slab=number))
         for number, slab in enumerate(slabs)

@@ -41,3 +41,22 @@ def resumed_net(
         int(net.clock[LESSONS]), steps * int(net.schedule[Schedule.STEP_EVERY])
     )
     return net
+
+
+def take_over(net: Net, earlier: object) -> None:
+    """Give a new `net` what `earlier` learnt, if it was trained from that one with more inputs."""
+    if not isinstance(earlier, Adapted) or not np.isfinite(earlier.net.weights).all():
+        return
+    widths, narrower = net.widths, earlier.net.widths
+    if not (np.array_equal(widths[1:], narrower[1:]) and widths[0] > narrower[0]):
+        return
+    start = np.concatenate([layer.ravel() for layer in earlier.start.layers])
+    learnt = earlier.net.weights - start
+    first, rest = np.split(learnt, [narrower[0] * widths[1]])
+    own, first = (
+        net.weights[: widths[0] * widths[1]].reshape(widths[1], -1),
+        first.reshape(widths[1], -1),
+    )
+    own[:, : narrower[0] - 1] += first[:, :-1]
+    own[:, -1] += first[:, -1]
+    net.weights[own.size :] += rest

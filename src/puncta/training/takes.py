@@ -47,9 +47,10 @@ class Manner(NamedTuple):
     @classmethod
     def random(cls, rng: np.random.Generator) -> Self:
         is_clean = happens(rng, 0.12)  # rendered, not captured
+        is_still = happens(rng, 0.4 if is_clean else 0.05)
         return cls(
-            log_uniform(rng, 0.2, 10) if happens(rng, 0.9) else 0.0,
-            log_uniform(rng, 0.005, 0.05) if is_clean else log_uniform(rng, 0.04, 0.6),
+            0.0 if is_still else log_uniform(rng, 0.2, 10),
+            log_uniform(rng, 0.0005, 0.05) if is_clean else log_uniform(rng, 0.04, 0.6),
             log_uniform(rng, 10, 60),
             log_uniform(rng, 0.03, 0.6),
             0.0 if is_clean else log_uniform(rng, 0.002, 0.04),
@@ -100,7 +101,8 @@ def varied_take(
             moved = manner.warped(rng, np.concatenate([corners, voxels]))
             corners, places = moved[: len(corners)], moved[len(corners) :] - origin
             if manner.speed:
-                places += manner.miss * ripples(rng, places, log_uniform(rng, 50, 150))
+                miss = manner.miss * np.exp(0.8 * waves(rng, places, 250, 3) - 0.3)[:, None]
+                places += miss * ripples(rng, places, log_uniform(rng, 50, 150))
             before = Reference(records, np.ascontiguousarray(places.T), {})
 
 
