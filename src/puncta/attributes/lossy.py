@@ -20,29 +20,38 @@ from puncta.attributes.cells import (
 )
 from puncta.attributes.groups import Group, Space, find_groups
 from puncta.attributes.options import Options, step_at
+from puncta.attributes.pasts import Pasts
 from puncta.attributes.raht import baseline, learned
-from puncta.attributes.raht.spectrum import analysed, balanced_steps, estimated_bits
+from puncta.attributes.raht.spectrum import (
+    Source,
+    analysed,
+    balanced_steps,
+    estimated_bits,
+    with_past,
+)
 from puncta.attributes.raht.tree import CHANNELS
 from puncta.attributes.signals import from_signals, members_of, to_signals
 from puncta.attributes.spans import Span
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
-from puncta.stream.wire import Cursor, blob, damaged
+from puncta.stream.wire import Cursor, blob, damaged, varint
 from puncta.values.reference import Reference
 from puncta.workers import Workers
 
 HALVED_FROM = 400_000  # points: for fewer, a second thread is not worth the bits
 SPACE_BITS = 3
 STEP_RANGE = 2.0**-8, 2.0**14
+WORTH_PREDICTING = 0.98  # of the estimated bits without the frame before
 
 
 class Has(IntFlag):
-    """The rest of a payload's first byte, above its space."""
+    """The rest of a payload's first number, above its space."""
 
     UNIT = 1
     HALVES = 2
     SPAN = 4
     KEPT = 8
+    PAST = 16
 
 
 class Grid(NamedTuple):
@@ -61,6 +70,7 @@ class Summary(NamedTuple):
     space: Space
     counts: np.ndarray  # channel, size of coefficient
     options: Options
+    changes: np.ndarray | None = None  # the counts, given the frame before
 
     def steps(self, quality: float) -> np.ndarray:
         step, chroma = step_at(quality), self.options.chroma
@@ -70,8 +80,20 @@ class Summary(NamedTuple):
             return balanced_steps(self.counts, step)
         return step * np.array([1, chroma or 1, chroma or 1])
 
+    def is_predicted(self, quality: float) -> bool:
+        if self.changes is None:
+            return False
+        steps = self.steps(quality)
+        alone = estimated_bits(self.counts, steps)
+        return estimated_bits(self.changes, steps) < WORTH_PREDICTING * alone
+
     def estimated_bytes(self, quality: float) -> float:
-        return estimated_bits(self.counts, self.steps(quality)) / 8
+        counts = self.counts if self.changes is None else self.changes
+        return estimated_bits(counts, self.steps(quality)) / 8
+
+
+def counts_of(sources: Sequence[Sequence[Source]]) -> np.ndarray:
+    return np.sum([each.spectrum.sum(axis=0) for slab in sources for each in slab], 0)
 
 
 def pack_steps(steps: np.ndarray) -> bytes:
@@ -111,6 +133,7 @@ class GroupEncoder:
         layout: tuple[Grid, list[Slab]],
         options: Options,
         workers: Workers,
+        pasts: Pasts | None = None,
     ) -> None:
         (grid, self.slabs), self.group, self.options = layout, group, options
         columns, alphas = group.columns(records)
@@ -128,15 +151,26 @@ class GroupEncoder:
             Has.KEPT: self.kept and blob(self.kept),
         }
         has = Has.HALVES * grid.is_halved + sum(flag for flag, part in parts.items() if part)
-        self.head = bytes([has << SPACE_BITS | group.space]) + b"".join(parts.values())
+        self.kind, self.parts = has << SPACE_BITS | group.space, b"".join(parts.values())
         self.sources = workers.map(
             lambda slab: [
                 analysed(slab.tree, s) for s in to_signals(values, slab.rows, group.space)
             ],
             self.slabs,
         )
-        counts = np.sum([each.spectrum.sum(axis=0) for slab in self.sources for each in slab], 0)
-        self.summary = Summary(group.space, counts, options)
+        self.summary, self.predicted = Summary(group.space, counts_of(self.sources), options), []
+        if pasts and pasts.has(group):
+
+            def predicted(number: int) -> list[Source]:
+                slab, sources = self.slabs[number], self.sources[number]
+                pairs = zip(sources, pasts.signals(group, self.span, slab), strict=False)
+                return [with_past(slab.tree, *pair) for pair in pairs] or sources
+
+            self.predicted = workers.map(predicted, range(len(self.slabs)))
+            self.summary = self.summary._replace(changes=counts_of(self.predicted))
+
+    def head(self, is_predicted: bool = False) -> bytes:
+        return varint(self.kind | is_predicted * Has.PAST << SPACE_BITS) + self.parts
 
     def start(
         self, decoded: np.ndarray, quality: float, models: Models, workers: Workers
@@ -144,9 +178,11 @@ class GroupEncoder:
         """Gives what waits for the chunk, which reads so many first ones, and fills `decoded`."""
         packed = pack_steps(self.summary.steps(quality)[: self.width])
         steps, options = unpack_steps(packed, self.group.space, self.width), self.options
+        is_predicted = self.summary.is_predicted(quality)
 
         def code(number: int) -> bytes:
-            slab, sources = self.slabs[number], self.sources[number]
+            slab = self.slabs[number]
+            sources = (self.predicted if is_predicted else self.sources)[number]
             if options.coder is Coder.RAHT:
                 payload, signals = learned.encode(slab.tree, steps, sources, models, options.price)
             else:
@@ -160,7 +196,7 @@ class GroupEncoder:
             *first, last = (task.result() for task in tasks)
             if self.kept:
                 write_kept(decoded, self.group, self.kept)
-            payload = self.head + packed + b"".join(map(blob, first)) + last
+            payload = self.head(is_predicted) + packed + b"".join(map(blob, first)) + last
             return Chunk(options.coder, self.group.fields, tuple(range(reads)), payload)
 
         return chunk
@@ -182,7 +218,8 @@ def group_encoders(
     grid = Grid(unit_of(offsets), options.threaded and len(records) >= HALVED_FROM)
     layout = grid, grid.slabs(offsets, workers)
     groups = find_groups(records.dtype, options.space)
-    return [GroupEncoder(records, group, layout, options, workers) for group in groups]
+    pasts = Pasts(records, positions, reference if options.coder is Coder.RAHT else None)
+    return [GroupEncoder(records, group, layout, options, workers, pasts) for group in groups]
 
 
 def decode_chunks(
@@ -196,7 +233,8 @@ def decode_chunks(
     """Fill in the fields of those `chunks` that are lossy."""
     slabs_of = cache(lambda grid: grid.slabs(offsets_of(positions, len(records)), workers))
     lossy = [chunk for chunk in chunks if chunk.coder in (Coder.RAHT, Coder.RAHT_RLGR)]
-    for wait in [start_decoding(chunk, records, slabs_of, models, workers) for chunk in lossy]:
+    given = records, slabs_of, Pasts(records, positions, reference), models, workers
+    for wait in [start_decoding(chunk, *given) for chunk in lossy]:
         wait()
 
 
@@ -209,11 +247,12 @@ class Frame(NamedTuple):
     kept: bytes
     steps: list[np.ndarray]
     rest: Cursor
+    is_predicted: bool
 
 
 def frame_of(chunk: Chunk, records: np.ndarray) -> Frame:
     cursor = Cursor.over(chunk.payload, "a lossy chunk")
-    has, space = divmod(cursor.varint(most=0x7F), 1 << SPACE_BITS)
+    has, space = divmod(cursor.varint(most=0xFF), 1 << SPACE_BITS)
     if space >= len(Space) or not (group := Group(Space(space), chunk.fields)).fits(records.dtype):
         raise damaged("a lossy chunk does not fit its fields")
     (unit,) = struct.unpack("<f", cursor.take(4)) if has & Has.UNIT else (1.0,)
@@ -223,24 +262,29 @@ def frame_of(chunk: Chunk, records: np.ndarray) -> Frame:
     kept = cursor.blob() if has & Has.KEPT else b""
     width = len(group.columns(records)[0])
     steps = unpack_steps(cursor.take(2 * min(width, CHANNELS)), group.space, width)
-    return Frame(group, Grid(unit, bool(has & Has.HALVES)), span, kept, steps, cursor)
+    grid = Grid(unit, bool(has & Has.HALVES))
+    return Frame(group, grid, span, kept, steps, cursor, bool(has & Has.PAST))
 
 
 def start_decoding(
     chunk: Chunk,
     records: np.ndarray,
     slabs_of: Callable[[Grid], list[Slab]],
+    pasts: Pasts,
     models: Models,
     workers: Workers,
 ) -> Callable[[], None]:
-    group, grid, span, kept, steps, cursor = frame_of(chunk, records)
+    group, grid, span, kept, steps, cursor, is_predicted = frame_of(chunk, records)
+    if is_predicted and not pasts.has(group):
+        raise damaged("a lossy chunk is predicted from fields that the frame before lacks")
     slabs = slabs_of(grid)
     payloads = [*(cursor.blob() for _ in slabs[1:]), cursor.take(cursor.remaining)]
 
     def code(slab: Slab, payload: bytes) -> None:
         own = Cursor.over(payload, cursor.part)
         if chunk.coder is Coder.RAHT:
-            signals = learned.decode(slab.tree, steps, own, models)
+            past = pasts.signals(group, span, slab) if is_predicted else []
+            signals = learned.decode(slab.tree, steps, own, models, past)
         else:
             signals = baseline.decode(slab.tree, steps, own)
         write_back(records, group, span, slab, signals)

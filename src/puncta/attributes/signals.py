@@ -32,12 +32,15 @@ def turn(signal: np.ndarray, matrix: np.ndarray) -> None:
             signal[leaf, row] = matrix[row, 0] * a + matrix[row, 1] * b + matrix[row, 2] * c
 
 
-def to_signals(values: Sequence[np.ndarray], rows: np.ndarray, space: Space) -> list[np.ndarray]:
+def to_signals(
+    values: Sequence[np.ndarray], rows: np.ndarray | slice, space: Space
+) -> list[np.ndarray]:
     signals = []
     for members in members_of(space, len(values)):
-        signals.append(signal := new_records(len(rows) + 1))
-        for channel, member in enumerate(members):
-            signal[1:, channel] = values[member][rows]
+        columns = [values[member][rows] for member in members]
+        signals.append(signal := new_records(len(columns[0]) + 1))
+        for channel, column in enumerate(columns):
+            signal[1:, channel] = column
         if space in MATRICES:
             turn(signal, np.array(MATRICES[space][0], np.float32, order="C"))
     return signals

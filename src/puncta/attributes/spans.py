@@ -18,6 +18,7 @@ PEAK = 255.0
 LARGEST, SMALLEST = 1e30, 1e-30
 SAMPLE, TAIL = 8192, 200  # the bulk is a sample less a 200th at each end
 MARKERS = 2
+FINENESS = 2.0**12
 WIDEST_PEAK, FARTHEST = 8, 32  # in widths of the bulk
 
 Columns = Sequence[np.ndarray]
@@ -65,6 +66,20 @@ def scaled(columns: Columns, space: Space) -> Scaled:
     if usable.all():
         return Scaled(span, list(values), None)
     return Scaled(span, list(map(filled, values, usable)), ~usable)
+
+
+@np.errstate(all="ignore")
+def rescaled(columns: Columns, span: Span) -> list[np.ndarray]:
+    """Another frame's values, as `scaled` would give them for this span, and within it."""
+    if span == Span() and all(column.dtype == np.uint8 for column in columns):
+        return list(columns)
+    values = np.array(columns, np.float64)
+    reach = FARTHEST * span.peak
+    usable = (values >= span.low - reach) & (values <= span.high + reach)
+    values = (values.clip(span.low, span.high) - span.low) * (PEAK / span.peak)
+    # Rounding keeps them clear of denormals.
+    values = np.rint(values.clip(0, 4 * FARTHEST * PEAK) * FINENESS) / FINENESS
+    return list(map(filled, values, usable))
 
 
 def bulk_of(values: np.ndarray) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Finds each point's nearest neighbours among those coded in earlier batches.
+"""Finds each point's nearest neighbours among those coded in earlier batches, or in another cloud.
 
 Points in Morton order form leaves of 32, and leaves form groups of 32. The points of a leaf search
 together, one to a lane. A candidate is one integer, its squared distance above its slot in the
@@ -35,15 +35,23 @@ FAR = 2.0**100
 NONE = int(np.float32(FAR).view(np.int32))
 REACH_RATIO = 3.1  # of squared distances
 SORT_BITS = 14
+AFTER_ALL = 2.0**30  # a turn
 LOW, HIGH, TURN = 0, 4, 3  # rows of a box, each followed by y and z; a point is a box's low half
 BOX = 8
 # Slightly unequal axes settle ties on a lattice the same way everywhere.
 Y_WEIGHT, Z_WEIGHT = 1.02, 1.01
 
 
-class Search(NamedTuple):
+class Leaves(NamedTuple):
     points: np.ndarray  # leaf, (x, y, z, turn), lane; the turn is a point's place in coding order
-    leaves: np.ndarray  # group, box, lane
+    boxes: np.ndarray  # group, box, lane
+    turns: np.ndarray
+
+
+class Search(NamedTuple):
+    seekers: Leaves
+    sought: Leaves
+    firsts: np.ndarray  # for each leaf that seeks, the one to visit first
     groups: np.ndarray
     best: np.ndarray
     reach: np.ndarray  # of each lane, and of the whole leaf
@@ -101,10 +109,15 @@ def in_reach(search: Search, boxes: np.ndarray, low: int, high: int) -> int:
 @inline
 def visit(search: Search, leaf: int, other: int, visits: int) -> int:
     """Offer the points of `other` to those of `leaf`, if its box is near enough to any of them."""
-    points, best, queue = search.points, search.best, search.queue
-    x, y, z = get(points, 4 * leaf), get(points, 4 * leaf + 1), get(points, 4 * leaf + 2)
-    batch_start = floor(get(points, 4 * leaf + TURN) * (1 / LANES)) * LANES
-    box, reach = search.leaves[other // LANES, :, other % LANES], get(search.reach, 0)
+    own, points, best, queue = (
+        search.seekers.points,
+        search.sought.points,
+        search.best,
+        search.queue,
+    )
+    x, y, z = get(own, 4 * leaf), get(own, 4 * leaf + 1), get(own, 4 * leaf + 2)
+    batch_start = floor(get(own, 4 * leaf + TURN) * (1 / LANES)) * LANES
+    box, reach = search.sought.boxes[other // LANES, :, other % LANES], get(search.reach, 0)
     near = length(gap(x, x, box[0], box[4]), gap(y, y, box[1], box[5]), gap(z, z, box[2], box[6]))
     if visits == MAX_VISITS or not mask_of(near < reach) & mask_of(batch_start > box[TURN]):
         return visits
@@ -135,36 +148,37 @@ def visit(search: Search, leaf: int, other: int, visits: int) -> int:
 
 
 @kernel
-def search_leaves(search: Search, turns: np.ndarray, neighbours: np.ndarray) -> None:
-    rows = len(search.groups)
-    for leaf in range(len(search.points)):
+def search_leaves(search: Search, neighbours: np.ndarray) -> None:
+    seekers, sought, rows = search.seekers, search.sought, len(search.groups)
+    for leaf in range(len(seekers.points)):
         for place in range(len(search.best)):
             put(search.best, place, NONE)
         for row in range(BOX):
-            search.own[row] = search.leaves[leaf // LANES, row, leaf % LANES]
+            search.own[row] = seekers.boxes[leaf // LANES, row, leaf % LANES]
         put(search.reach, 0, FAR)
         put(search.reach, 1, FAR)
-        visits = visit(search, leaf, leaf, 0)
+        first = search.firsts[leaf]
+        visits = visit(search, leaf, first, 0)
         for step in range(rows):
-            row = (leaf // LANES**2 + step) % rows
+            row = (first // LANES**2 + step) % rows
             groups = in_reach(search, search.groups, row * BOX, row * BOX + HIGH)
             while groups:
                 group = row * LANES + lowest_bit(groups)
                 groups &= groups - 1
-                leaves = in_reach(search, search.leaves, group * BOX, group * BOX + HIGH)
+                leaves = in_reach(search, sought.boxes, group * BOX, group * BOX + HIGH)
                 while leaves:
                     other = group * LANES + lowest_bit(leaves)
                     leaves &= leaves - 1
-                    if other != leaf:
+                    if other != first:
                         visits = visit(search, leaf, other, visits)
         for lane in range(LANES):
-            turn = turns[leaf * LANES + lane]
-            found = turn - LANES  # with no neighbour at all, the point one batch back
+            turn = seekers.turns[leaf * LANES + lane]
+            found = max(turn - LANES, 0)  # with no neighbour at all, the point one batch back
             for place in range(len(search.best)):
                 key = get_lane(search.best, place, lane)
                 if key < NONE:
                     other = search.visited[(key & SLOTS - 1) >> 5]
-                    found = get_lane(turns, other, key & LANES - 1)
+                    found = get_lane(sought.turns, other, key & LANES - 1)
                 neighbours[turn, place] = found
 
 
@@ -180,7 +194,29 @@ def fill_leaves(places: np.ndarray, turns: np.ndarray, points: np.ndarray) -> No
 def coarse_cells(places: np.ndarray, scale: float, cells: np.ndarray) -> None:
     for point in range(cells.shape[1]):
         for axis in range(3):
-            cells[axis, point] = places[LANES + point, axis] * scale
+            cells[axis, point] = places[point, axis] * scale
+
+
+def codes_of(places: np.ndarray, top: float) -> np.ndarray:
+    cells = np.empty((3, len(places)), np.int32)
+    coarse_cells(places, 2.0 ** (SORT_BITS - int(np.frexp(top)[1])), cells)
+    return morton_codes(cells)
+
+
+def leaves_of(places: np.ndarray, order: np.ndarray) -> Leaves:
+    """The last point is repeated to fill its leaf."""
+    turns = np.pad(order.astype(np.int32), (0, -len(order) % LANES), "edge")
+    points = aligned((len(turns) // LANES, 4, LANES))
+    fill_leaves(places, turns, points)
+    return Leaves(points, boxes_of(points, points), turns)
+
+
+def seek(seekers: Leaves, sought: Leaves, firsts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    groups = boxes_of(sought.boxes[:, :HIGH].copy(), sought.boxes[:, HIGH:].copy())
+    best, queue = (aligned((rows, LANES), np.int32) for rows in (neighbours.shape[1], LANES + 1))
+    scratch = best, aligned((2, LANES)), aligned(BOX), queue, np.empty(MAX_VISITS, np.int64)
+    search_leaves(Search(seekers, sought, firsts, groups, *scratch), neighbours)
+    return neighbours
 
 
 def nearest_earlier(places: np.ndarray, count: int) -> np.ndarray:
@@ -188,20 +224,18 @@ def nearest_earlier(places: np.ndarray, count: int) -> np.ndarray:
 
     `places` is in coding order and in whole batches, of which the first is a blank.
     """
-    cells = np.empty((3, len(places) - LANES), np.int32)
-    exponent = int(np.frexp(places.max())[1])
-    coarse_cells(places, 2.0 ** (SORT_BITS - exponent), cells)
-    turns = (stable_order(morton_codes(cells)) + LANES).astype(np.int32)
-    points = aligned((len(turns) // LANES, 4, LANES))
-    fill_leaves(places, turns, points)
-    leaves = boxes_of(points, points)
-    groups = boxes_of(leaves[:, :HIGH].copy(), leaves[:, HIGH:].copy())
-    best, queue = aligned((count, LANES), np.int32), aligned((LANES + 1, LANES), np.int32)
+    leaves = leaves_of(places, stable_order(codes_of(places[LANES:], places.max())) + LANES)
     neighbours = aligned((len(places), count), np.int32)
-    visited = np.empty(MAX_VISITS, np.int64)
-    search_leaves(
-        Search(points, leaves, groups, best, aligned((2, LANES)), aligned(BOX), queue, visited),
-        turns,
-        neighbours,
-    )
-    return neighbours
+    return seek(leaves, leaves, np.arange(len(leaves.points)), neighbours)
+
+
+def nearest_among(places: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
+    """`count` rows of `others` for each row of `places`, and zeros up to a whole batch."""
+    top = max(places.max(), others.max())
+    codes, other_codes = codes_of(places, top), codes_of(others, top)
+    seekers = leaves_of(places, stable_order(codes))
+    sought = leaves_of(others, stable_order(other_codes))
+    seekers.points[:, TURN] = seekers.boxes[:, HIGH + TURN] = AFTER_ALL
+    middles = codes[seekers.turns[LANES // 2 :: LANES]]
+    firsts = np.searchsorted(other_codes[sought.turns[LANES::LANES]], middles, "right")
+    return seek(seekers, sought, firsts, aligned((len(seekers.turns), count), np.int32))

@@ -76,7 +76,7 @@ class FunctionEncoder(GroupEncoder):
             GroupField(self.group, self.span, field).fill(decoded, self.positions, workers)
             if self.kept:
                 write_kept(decoded, self.group, self.kept)
-            payload = self.head + packed + payload
+            payload = self.head() + packed + payload
             return Chunk(Coder.LVAC, self.group.fields, tuple(range(reads)), payload)
 
         return chunk
@@ -101,7 +101,7 @@ def decode_fields(
     fields = []
     for chunk in (chunk for chunk in chunks if chunk.coder is Coder.LVAC):
         offsets = np.column_stack(offsets_of(positions, len(records)))
-        group, _, span, kept, steps, cursor = frame_of(chunk, records)
+        group, _, span, kept, steps, cursor, _ = frame_of(chunk, records)
         fields.append(
             GroupField(group, span, coder.decode(offsets, steps, cursor, (models, workers)))
         )

@@ -10,7 +10,7 @@ from puncta.attributes.raht.tree import CHANNELS, Level
 from puncta.jit import inline, kernel
 from puncta.nn.functions import clamp, rough_log2
 from puncta.nn.lanes import LANES, Floats, aligned, floats, fma, least, most, sqrt, where
-from puncta.nn.memory import gather, get, put
+from puncta.nn.memory import RECORD, gather, get, put
 
 # Taps: the neighbours' means and earlier neighbours' details, then five that sum things up.
 NEAR_TAPS = AROUND + EARLIER
@@ -35,6 +35,7 @@ MISSES = NEAR_TAPS
 NEAR_ACTIVITY, OWN_ACTIVITY, ENERGY, NEAR_MISS, TARGET, FLIP, DETAIL, RESIDUAL, CHANNEL_ROWS = (
     range(MISSES + EARLIER, MISSES + EARLIER + 9)
 )
+PAST = CHANNELS * CHANNEL_ROWS  # in a predicted frame, each channel's past has as many rows again
 
 
 class Nodes(NamedTuple):
@@ -47,6 +48,13 @@ class Nodes(NamedTuple):
     residuals: np.ndarray
 
 
+class Past(NamedTuple):
+    """The frame before on the nodes of a level, in steps. Empty in a key frame."""
+
+    means: np.ndarray  # and the mean gap to its points
+    details: np.ndarray
+
+
 class Stage(NamedTuple):
     """One level of one signal."""
 
@@ -55,6 +63,7 @@ class Stage(NamedTuple):
     truth: np.ndarray  # the means before coding, not in steps; empty in a decoder
     per_step: np.ndarray  # for each channel
     side: float  # of a node's cell
+    past: Past
 
 
 class Batch(NamedTuple):
@@ -64,16 +73,17 @@ class Batch(NamedTuple):
     channels: np.ndarray
     slopes: np.ndarray  # the weights of the means in the trend, and then the gain
     borrowed: np.ndarray  # the first channel's weights
+    past_details: np.ndarray  # channel, slot
     lesson: np.ndarray
     chances: np.ndarray
 
 
-def new_batch() -> Batch:
-    rows = INPUTS, CHANNELS * CHANNEL_ROWS, AROUND + 1, NEAR_TAPS + 1, LESSON_ROWS
+def new_batch(lesson_rows: int = LESSON_ROWS) -> Batch:
+    rows = INPUTS, 2 * PAST, AROUND + 1, OUTPUTS, RECORD * AROUND, lesson_rows
     around, children = np.zeros((LANES, SLOTS), np.uint32), np.zeros((2, LANES), np.uint32)
-    inputs, channels, slopes, borrowed, lesson = (aligned((count, LANES)) for count in rows)
+    inputs, channels, slopes, borrowed, past, lesson = (aligned((count, LANES)) for count in rows)
     chances = aligned((SYMBOL_OUTPUTS, LANES), np.int32)
-    return Batch(around, children, inputs, channels, slopes, borrowed, lesson, chances)
+    return Batch(around, children, inputs, channels, slopes, borrowed, past, lesson, chances)
 
 
 @inline

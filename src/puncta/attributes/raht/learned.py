@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from puncta.attributes.raht.batch import INPUTS, LESSON_ROWS, OUTPUTS, Nodes, Stage, new_batch
-from puncta.attributes.raht.lessons import samples_for
+from puncta.attributes.raht.batch import INPUTS, LESSON_ROWS, OUTPUTS, Nodes, Past, Stage, new_batch
+from puncta.attributes.raht.lessons import OWN_ROWS, samples_for
 from puncta.attributes.raht.level import Predictor, Sweep, Tools, code_level, descend
 from puncta.attributes.raht.neighbours import family_of, neighbours_below, root_neighbours, sweep_of
+from puncta.attributes.raht.past import INTER_INPUTS, INTER_LESSON_ROWS, INTER_OUTPUTS, list_details
 from puncta.attributes.raht.smoothing import (
     FEWEST_STIRRED,
     FILTER_INPUTS,
     FILTER_OUTPUTS,
-    FILTER_ROWS,
     GAIN_BITS,
+    INTER_FILTER_INPUTS,
+    INTER_FILTER_OUTPUTS,
     new_filter,
     smooth,
 )
@@ -29,6 +32,9 @@ from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encod
 from puncta.stream.wire import Cursor, signed, varint
 
 LEAD, FOLLOWER, FILTER = "raht-lead", "raht-follower", "raht-filter"
+INTER = "-inter"  # ends the names of a predicted frame's nets
+SHAPES = (INPUTS, OUTPUTS, LESSON_ROWS), (INTER_INPUTS, INTER_OUTPUTS, INTER_LESSON_ROWS)
+FILTER_SHAPES = (FILTER_INPUTS, FILTER_OUTPUTS), (INTER_FILTER_INPUTS, INTER_FILTER_OUTPUTS)
 SIDES = 1.0, 1.26, 1.587  # the mean side of a cell, over the three splits of an octave
 LARGEST_ROOT = 2**40
 
@@ -36,7 +42,7 @@ LARGEST_ROOT = 2**40
 class Outline(NamedTuple):
     """What a payload says of a signal before any symbol, for each channel."""
 
-    roots: Sequence[int]  # the orthonormal coefficient of the mean, in half steps
+    roots: Sequence[int]  # the orthonormal coefficient of the mean, or of its change, in half steps
     silent: Sequence[int]  # how many of the finest levels are only predicted
 
     def pack(self) -> bytes:
@@ -52,28 +58,48 @@ def encode(
 ) -> tuple[bytes, list[np.ndarray]]:
     """The payload, and the signals as they will be decoded. Each has a step for each channel."""
     bits = estimated_bits(sources[0].spectrum.sum(axis=0), steps[0][:1])
-    walk, head, signals = Walk(new_encoder(), tree, models, price, bits), b"", []
+    walk = Walk(new_encoder(), tree, models, sources[0].past is not None, price, bits)
+    head, signals = b"", []
     for own_steps, source in zip(steps, sources, strict=True):
         channels = len(own_steps)
-        roots = source.means[0][1, :channels] / own_steps * root_gain(tree)
+        past = past_means(tree, source.past, own_steps)
+        roots = source.means[0][1, :channels] / own_steps
+        roots = (roots - past[0][1, :channels] if past else roots) * root_gain(tree)
         silent = silent_levels(source.spectrum[:, :channels], own_steps)
         outline = Outline([round(root) for root in roots], silent)
         head += outline.pack()
-        signals.append(walk.code(outline, own_steps, source.means))
+        signals.append(walk.code(outline, own_steps, source.means, past))
     return head + finish(walk.coder), signals
 
 
 def decode(
-    tree: Tree, steps: Sequence[np.ndarray], cursor: Cursor, models: Models
+    tree: Tree,
+    steps: Sequence[np.ndarray],
+    cursor: Cursor,
+    models: Models,
+    pasts: Sequence[np.ndarray] = (),
 ) -> list[np.ndarray]:
+    """In a predicted frame, `pasts` has each signal of the frame before, on the leaves."""
     outlines = []
     for own_steps in steps:
         roots = [cursor.signed(most=LARGEST_ROOT) for _ in own_steps]
         silent = [cursor.varint(most=len(tree.levels)) for _ in own_steps]
         outlines.append(Outline(roots, silent))
-    walk = Walk(new_decoder(cursor.take(cursor.remaining)), tree, models)
+    walk = Walk(new_decoder(cursor.take(cursor.remaining)), tree, models, bool(pasts))
     unknown = [new_records(0)] * len(tree.levels)
-    return [walk.code(*pair, unknown) for pair in zip(outlines, steps, strict=True)]
+    return [
+        walk.code(outline, own_steps, unknown, past_means(tree, past, own_steps))
+        for outline, own_steps, past in zip_longest(outlines, steps, pasts)
+    ]
+
+
+def past_means(tree: Tree, past: np.ndarray | None, steps: np.ndarray) -> list[np.ndarray]:
+    """For each level, in steps."""
+    if past is None:
+        return []
+    scales = np.ones(CHANNELS + 1, np.float32)
+    scales[: len(steps)] = 1 / steps
+    return means_of(tree, past * scales)
 
 
 def root_gain(tree: Tree) -> float:
@@ -97,25 +123,32 @@ class Walk:
         coder: RangeCoder,
         tree: Tree,
         models: Models,
+        has_past: bool,
         price: float = 0.0,
         expected_bits: float = 0.0,
     ) -> None:
         def predictor(name: str, inputs: int, outputs: int, rows: int) -> Predictor:
+            name += INTER * has_past
             net = new_net(models[name], inputs, (outputs,))
             importance = expected_bits + len(tree.order) / 20
             return Predictor(net, samples_for(models, name, net.widths[0] + rows, importance))
 
         self.coder, self.tree = coder, tree
         self.places, self.filter = centroids_of(tree), None
-        lead, follower = (
-            predictor(name, INPUTS, OUTPUTS, LESSON_ROWS) for name in (LEAD, FOLLOWER)
-        )
-        self.tools = Tools(lead, follower, new_batch(), price)
-        if any(FILTER in model.nets for model in models.models):
-            self.filter = new_filter(*predictor(FILTER, FILTER_INPUTS, FILTER_OUTPUTS, FILTER_ROWS))
+        shape, (inputs, outputs) = SHAPES[has_past], FILTER_SHAPES[has_past]
+        lead, follower = (predictor(name, *shape) for name in (LEAD, FOLLOWER))
+        self.tools = Tools(lead, follower, new_batch(shape[-1]), price)
+        if any(FILTER + INTER * has_past in model.nets for model in models.models):
+            self.filter = new_filter(*predictor(FILTER, inputs, outputs, OWN_ROWS + outputs))
 
-    def code(self, outline: Outline, steps: np.ndarray, truth: Sequence[np.ndarray]) -> np.ndarray:
-        """Code one signal, given each level's true means. A decoder's are empty."""
+    def code(
+        self,
+        outline: Outline,
+        steps: np.ndarray,
+        truth: Sequence[np.ndarray],
+        past: Sequence[np.ndarray],
+    ) -> np.ndarray:
+        """Code one signal, given each level's true means (empty in a decoder) and any past ones."""
         levels, channels = self.tree.levels, len(steps)
         per_step = (1 / steps).astype(np.float32)
 
@@ -123,10 +156,16 @@ class Walk:
             octave, turn = divmod(len(levels) - 1 - depth, 3)
             level, side = levels[depth], SIDES[turn] * (1 << octave)
             nodes = Nodes(self.places[depth], *(new_records(len(level.keys)) for _ in range(4)))
-            return Stage(level, nodes, truth[depth], per_step, side)
+            before = Past(past[depth] if past else new_records(0), new_records(0))
+            if past and depth + 1 < len(levels):
+                before = Past(past[depth], new_records(len(level.keys)))
+                list_details(level, past[depth + 1], before.details)
+            return Stage(level, nodes, truth[depth], per_step, side, before)
 
         stage, around = stage_at(0), root_neighbours()
         stage.nodes.means[1, :channels] = np.array(outline.roots) / root_gain(self.tree)
+        if past:
+            stage.nodes.means[1, :channels] += past[0][1, :channels]
         self.tools.batch.channels[:] = 0
         for depth in range(1, len(levels)):
             below, height = stage_at(depth), len(levels) - depth

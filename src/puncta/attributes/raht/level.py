@@ -24,6 +24,16 @@ from puncta.attributes.raht.batch import (
 )
 from puncta.attributes.raht.lessons import IMPORTANCE, TRUTH, WEIGHT, keep
 from puncta.attributes.raht.neighbours import AROUND, SLOTS
+from puncta.attributes.raht.past import (
+    INTER_LESSON_ROWS,
+    PAST_INPUTS,
+    blame_gated,
+    gated_detail,
+    gather_past,
+    lend_weights,
+    show_past,
+    silent_change,
+)
 from puncta.attributes.raht.prediction import (
     LARGEST,
     blame_prediction,
@@ -82,6 +92,27 @@ class Sweep(NamedTuple):
 
 
 @inline
+def has_past(batch: Batch) -> bool:
+    return len(batch.lesson) == INTER_LESSON_ROWS
+
+
+@inline
+def guess_detail(batch: Batch, net: Net, channel: int) -> Floats:
+    """Runs the net. The first channel lends its weights to the others."""
+    show_channel(batch, net, channel, PAST_INPUTS * has_past(batch))
+    if has_past(batch):
+        show_past(batch, net, channel)
+    predict(net)
+    for tap in range(0 if channel else TREND + 1):
+        put(batch.borrowed, tap, get(net.units, net.output + SYMBOL_OUTPUTS + tap))
+    if not has_past(batch):
+        return predicted_detail(net, batch.lesson)
+    if not channel:
+        lend_weights(batch, net)
+    return gated_detail(net, batch.lesson)
+
+
+@inline
 def code_residual(
     coder: RangeCoder, tools: Tools, predictor: Predictor, truth: Floats, guess: Floats
 ) -> Floats:
@@ -100,7 +131,10 @@ def code_residual(
         keep(samples, net, lesson)
     if is_learning(net) and sum_of(surprise) > SURPRISE:
         put(lesson, MISS, residual)  # all that a decoder knows of it
-        blame_prediction(net, lesson)
+        if has_past(tools.batch):
+            blame_gated(net, lesson)
+        else:
+            blame_prediction(net, lesson)
         learn(net)
     return residual
 
@@ -109,21 +143,17 @@ def code_residual(
 def code_channel(coder: RangeCoder, tools: Tools, channel: int, is_silent: bool) -> None:
     batch, own, residual = tools.batch, channel * CHANNEL_ROWS, floats(0.0)
     if channel and is_silent:
-        detail = silent_detail(batch, own)
+        put(batch.channels, own + DETAIL, silent_detail(batch, own))
+        if has_past(batch):
+            silent_change(batch, channel)
     else:
         predictor = tools.follower if channel else tools.lead
-        net = predictor.net
-        show_channel(batch, net, channel)
-        predict(net)
-        guess, flip = predicted_detail(net, batch.lesson), get(batch.channels, own + FLIP)
-        for tap in range(0 if channel else TREND + 1):
-            put(batch.borrowed, tap, get(net.units, net.output + SYMBOL_OUTPUTS + tap))
+        guess, flip = guess_detail(batch, predictor.net, channel), get(batch.channels, own + FLIP)
         if not is_silent:
             truth = get(batch.channels, own + TARGET) * flip
             residual = code_residual(coder, tools, predictor, truth, guess) * flip
-        detail = fma(guess, flip, residual)
+        put(batch.channels, own + DETAIL, fma(guess, flip, residual))
     put(batch.channels, own + RESIDUAL, residual)
-    put(batch.channels, own + DETAIL, detail)
 
 
 @inline
@@ -138,6 +168,8 @@ def load_batch(
     put(batch.lesson, WEIGHT, lane_numbers() < len(nodes))
     measure_shape(batch, stage, below.nodes.places)
     gather_channels(batch, stage.nodes)
+    if has_past(batch):
+        gather_past(batch, stage)
     if len(below.truth):
         left = gather(below.truth, batch.children, 0, 1)
         right = gather(below.truth, batch.children, LANES, 1)

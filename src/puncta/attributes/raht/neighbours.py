@@ -32,6 +32,7 @@ def routes() -> np.ndarray:
 
 
 ROUTES = routes()
+FACES = np.flatnonzero(np.abs(offsets()).sum(axis=1) == 1)  # the slots that share a face
 
 
 class Family(NamedTuple):

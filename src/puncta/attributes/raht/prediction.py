@@ -136,8 +136,8 @@ def follow_earlier_channels(batch: Batch, channel: int, flip: Floats, unit: Floa
 
 
 @kernel
-def show_channel(batch: Batch, net: Net, channel: int) -> None:
-    """Give the net its inputs for one channel, and the lesson its taps."""
+def show_channel(batch: Batch, net: Net, channel: int, first: int) -> None:
+    """Give the net its inputs for one channel, from the `first` on, and the lesson its taps."""
     inputs, rows, lesson, own = batch.inputs, batch.channels, batch.lesson, channel * CHANNEL_ROWS
     trend, of_means, of_details = trend_of(batch, own), floats(LEAST_ENERGY), floats(0.0)
     for slot in range(AROUND):
@@ -176,8 +176,9 @@ def show_channel(batch: Batch, net: Net, channel: int) -> None:
         put(lesson, FIRST_TAP + tap, 0.0)
     if channel:
         follow_earlier_channels(batch, channel, flip, unit)
-    for row in range(net.widths[0]):
-        put(net.units, row, get(inputs, row) if channel or row < LEAD_SIGNALS else floats(0.0))
+    for row in range(net.widths[0] - first):
+        is_known = channel or row < LEAD_SIGNALS
+        put(net.units, first + row, get(inputs, row) if is_known else floats(0.0))
 
 
 @inline
@@ -194,13 +195,23 @@ def predicted_detail(net: Net, lesson: np.ndarray) -> Floats:
     return weighted_taps(net, SYMBOL_OUTPUTS, lesson, FIRST_TAP)
 
 
-@kernel
-def blame_prediction(net: Net, lesson: np.ndarray) -> None:
+@inline
+def pull_of(net: Net, lesson: np.ndarray) -> Floats:
     """A small miss costs its square in distortion, and a large one its logarithm in rate."""
     miss, usual = get(lesson, MISS), expected_size(net)
     spread = fma(miss * miss, MISS_KNEE, fma(usual * usual, USUAL_KNEE, 1.0))
-    pull = miss / spread * (-2 * MISS_COST * MISS_KNEE * KERNEL_GAIN)
+    return miss / spread * (-2 * MISS_COST * MISS_KNEE * KERNEL_GAIN)
+
+
+@inline
+def blame_tap(net: Net, lesson: np.ndarray, tap: int, error: Floats) -> None:
+    error = clamp(error, GRADIENT_LIMIT) * get(lesson, WEIGHT)
+    put(net.errors, net.output + SYMBOL_OUTPUTS + tap, flush(error))
+
+
+@kernel
+def blame_prediction(net: Net, lesson: np.ndarray) -> None:
+    pull = pull_of(net, lesson)
     for tap in range(TAPS):
-        error = clamp(get(lesson, FIRST_TAP + tap) * pull, GRADIENT_LIMIT)
-        put(net.errors, net.output + SYMBOL_OUTPUTS + tap, flush(error * get(lesson, WEIGHT)))
+        blame_tap(net, lesson, tap, get(lesson, FIRST_TAP + tap) * pull)
     blame_symbols(net, lesson)

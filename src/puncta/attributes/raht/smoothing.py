@@ -10,7 +10,7 @@ import numpy as np
 
 from puncta.attributes.raht.batch import Stage, loudness, pick
 from puncta.attributes.raht.lessons import IMPORTANCE, OWN_ROWS, TRUTH, WEIGHT, keep
-from puncta.attributes.raht.neighbours import AROUND, SLOTS, Family, link_child
+from puncta.attributes.raht.neighbours import AROUND, FACES, SLOTS, Family, link_child
 from puncta.attributes.raht.prediction import weighted_taps
 from puncta.attributes.raht.tree import CHANNELS
 from puncta.jit import inline, kernel
@@ -41,6 +41,8 @@ FILTER_ROWS = OWN_ROWS + FILTER_OUTPUTS
 SIZES, SIGNALS, POINTS, PARITIES = 0, 18, 55, 56
 TAPS_SIZE, BUSY, OTHER_BUSY, IS_LATER = range(59, 63)
 OTHER_SIGNALS, CURVES, SLOPES, ENERGIES, FILTER_INPUTS = 64, 82, 85, 88, 96
+# A predicted frame adds inputs and taps for how the means have changed since the frame before.
+INTER_FILTER_INPUTS, INTER_FILTER_OUTPUTS = FILTER_INPUTS + 32, FILTER_OUTPUTS + 8
 GAINS, GAIN_BITS = np.array([0, 0.6, 1, 1.4], np.float32), 2
 FEWEST_STIRRED = 200  # nodes: a level with fewer is not worth the bits of its gains
 
@@ -51,16 +53,18 @@ class Filter(NamedTuple):
     around: np.ndarray
     parities: np.ndarray
     taps: np.ndarray  # channel, tap
+    changes: np.ndarray  # channel, slot; then the gap
     lesson: np.ndarray
     fits: np.ndarray  # for each channel: the sums of change times error, and of change squared
     counters: np.ndarray
 
 
 def new_filter(net: Net, samples: Samples) -> Filter:
-    rows = 3, CHANNELS * CARRIED, FILTER_ROWS
-    parities, taps, lesson = (aligned((count, LANES)) for count in rows)
+    rows = 3, CHANNELS * CARRIED, CHANNELS * SLOTS + 1, OWN_ROWS + int(net.widths[-1])
+    parities, taps, changes, lesson = (aligned((count, LANES)) for count in rows)
     around, fits = np.zeros((LANES, SLOTS), np.uint32), np.zeros((CHANNELS, 2))
-    return Filter(net, samples, around, parities, taps, lesson, fits, new_counters(1 << GAIN_BITS))
+    counters = new_counters(1 << GAIN_BITS)
+    return Filter(net, samples, around, parities, taps, changes, lesson, fits, counters)
 
 
 @inline
@@ -119,7 +123,7 @@ def show_channel(work: Filter, activity: tuple[Floats, ...], channel: int) -> Fl
         put(lesson, OWN_ROWS + CARRIED + other, softened(slope * curve))
         if other == channel:
             put(units, TAPS_SIZE, loudness(sqrt(energy)))
-        if work.net.widths[0] == FILTER_INPUTS:
+        if work.net.widths[0] >= FILTER_INPUTS:
             put(units, CURVES + other, squash(slope * curve))
             put(units, SLOPES + other, squash(abs(slope)))
             put(units, ENERGIES + other, loudness(sqrt(energy)))
@@ -132,6 +136,48 @@ def show_channel(work: Filter, activity: tuple[Floats, ...], channel: int) -> Fl
     return flip
 
 
+@inline
+def gather_changes(work: Filter, stage: Stage, scale: Floats) -> None:
+    """How far each mean is from its past. A neighbour's counts from the node's own."""
+    for slot in range(AROUND, -1, -1):
+        now = gather(stage.nodes.means, work.around, slot, SLOTS)
+        past = gather(stage.past.means, work.around, slot, SLOTS)
+        there = scale if slot == AROUND else where(get(work.net.units, SIZES + slot), scale, 0.0)
+        for channel in range(CHANNELS):
+            change = (pick(now, channel) - pick(past, channel)) * there
+            if slot < AROUND:
+                change -= where(there, get(work.changes, channel * SLOTS + AROUND), 0.0)
+            put(work.changes, channel * SLOTS + slot, flush(change))
+        if slot == AROUND:
+            put(work.changes, CHANNELS * SLOTS, past[CHANNELS])
+
+
+@inline
+def show_changes(work: Filter, channel: int, flip: Floats) -> None:
+    units, lesson, tap = work.net.units, work.lesson, FILTER_ROWS
+    curve, energy = floats(0.0), floats(0.0)
+    for slot in range(SLOTS):
+        change = squash(get(work.changes, channel * SLOTS + slot)) * flip
+        put(units, FILTER_INPUTS + slot, change)
+        if slot < AROUND:
+            curve, energy = (
+                fma(change, get(units, SIZES + slot), curve),
+                fma(change, change, energy),
+            )
+    for face in range(len(FACES)):
+        put(lesson, tap + face, softened(get(units, FILTER_INPUTS + FACES[face])))
+    put(lesson, tap + len(FACES), softened(get(units, FILTER_INPUTS + AROUND)))
+    put(lesson, tap + len(FACES) + 1, softened(flush(curve)))
+    row = FILTER_INPUTS + SLOTS
+    put(units, row, squash(flush(curve)))
+    put(units, row + 1, loudness(sqrt(energy)))
+    put(units, row + 2, sqrt(get(work.changes, CHANNELS * SLOTS)) * 2.0)
+    for other in range(CHANNELS):
+        put(units, row + 3 + other, loudness(abs(get(work.changes, other * SLOTS + AROUND))))
+    for spare in range(row + 3 + CHANNELS, INTER_FILTER_INPUTS):
+        put(units, spare, 0.0)
+
+
 @kernel
 def filter_batch(
     work: Filter, stage: Stage, news: np.ndarray, changes: np.ndarray, lanes: int
@@ -139,8 +185,12 @@ def filter_batch(
     net, lesson, around, nodes = work.net, work.lesson, work.around, stage.nodes
     scale, present = gather_taps(work, stage, news), lane_numbers() < lanes
     activity = gather(nodes.activity, around, AROUND, SLOTS)
+    if len(stage.past.means):
+        gather_changes(work, stage, scale)
     for channel in range(len(stage.per_step)):
         flip = show_channel(work, activity, channel)
+        if len(stage.past.means):
+            show_changes(work, channel, flip)
         predict(net)
         change = weighted_taps(net, 0, lesson, OWN_ROWS) * present
         if len(stage.truth):

@@ -25,6 +25,7 @@ class Source(NamedTuple):
 
     means: list[np.ndarray]
     spectrum: np.ndarray  # level, channel, bin
+    past: np.ndarray | None = None  # the frame before, on the leaves
 
 
 def analysed(tree: Tree, signal: np.ndarray) -> Source:
@@ -33,6 +34,13 @@ def analysed(tree: Tree, signal: np.ndarray) -> Source:
     for level, below, *rest in zip(tree.levels, tree.levels[1:], means[1:], spectrum, strict=False):
         count_coefficients(level, below, *rest)
     return Source(means, spectrum)
+
+
+def with_past(tree: Tree, source: Source, past: np.ndarray) -> Source:
+    """A level's spectrum becomes that of its changes, where those are smaller than its details."""
+    changes, sizes = analysed(tree, source.means[-1] - past).spectrum, np.sqrt(ENERGIES)
+    is_smaller = ((changes - source.spectrum) * sizes).sum(axis=2, keepdims=True) < 0
+    return Source(source.means, np.where(is_smaller, changes, source.spectrum), past)
 
 
 @kernel
