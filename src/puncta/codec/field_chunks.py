@@ -12,6 +12,7 @@ from puncta.stream import zstd
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
 from puncta.values.fields import FieldPayload, Slab, decode_fields, start_encoding
+from puncta.values.history import Before
 from puncta.values.reference import Reference
 from puncta.workers import Workers
 
@@ -29,6 +30,12 @@ def attribute_order(dtype: np.dtype, green_first: bool = True) -> list[int]:
     return fields
 
 
+def before_for(coder: Coder, records: np.ndarray, reference: Reference | None) -> Before | None:
+    """Positions that are coded record by record cannot be followed by place."""
+    names = (position_fields(records.dtype) or ()) if coder is Coder.VALUES else ()
+    return reference and Before(records, [records[name] for name in names], reference)
+
+
 class FieldEncoder:
     """Starts to code the fields that `steps` lists, in its order."""
 
@@ -43,7 +50,10 @@ class FieldEncoder:
         reference: Reference | None = None,
     ) -> None:
         self.coder, self.records, self.steps, self.workers = coder, records, steps, workers
-        self.start = lambda steps: start_encoding(records, steps, slabs, models, workers)
+        before = before_for(coder, records, reference)
+        self.start = lambda steps: start_encoding(
+            records, steps, slabs, models, workers, before=before
+        )
         self.payloads = self.start(steps)
 
     def rival(self, payload: FieldPayload) -> Chunk | None:
@@ -69,6 +79,7 @@ class FieldEncoder:
                 (payload.field,),
                 (*range(before), *sorted(numbers[field] for field in payload.reads)),
                 payload.data,
+                payload.learnt,
             )
             for payload in payloads
         ]
@@ -98,4 +109,7 @@ def decode_field_chunks(
             data = np.frombuffer(zstd.unpack(payload, values.nbytes), values.dtype)
             values[...] = data.reshape(values.shape)
     elif payloads:
-        decode_fields(records, payloads, slabs, models, workers)
+        before = before_for(coder, records, reference)
+        learnt = decode_fields(records, payloads, slabs, models, workers, before)
+        for chunk in (chunk for chunk in chunks if chunk.coder is coder):
+            chunk.learnt.update(learnt[chunk.fields[0]])

@@ -66,7 +66,10 @@ def symbol_cost(logits: Tensor, lesson: Tensor) -> Tensor:
 def prediction_loss(outputs: Tensor, lesson: Tensor) -> Tensor:
     """The loss whose gradient `prediction.blame_prediction` finds while coding."""
     logits, weights = outputs.tensor_split([symbols.SYMBOL_OUTPUTS], 1)
-    miss = miss_of(weights, lesson, batch.FIRST_TAP)
+    return cost_of(logits, miss_of(weights, lesson, batch.FIRST_TAP), lesson)
+
+
+def cost_of(logits: Tensor, miss: Tensor, lesson: Tensor) -> Tensor:
     reached = logits[:, : symbols.LIKELY_GROUPS].detach().sigmoid().cumprod(1)
     usual = reached.sum(1) + (symbols.BEYOND_LIKELY - 1) * reached[:, -1]
     spread = 1 + prediction.USUAL_KNEE * usual.square()

@@ -1,17 +1,19 @@
 """Codes whole fields of a tile exactly, with a payload for each."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from puncta.cloud import field_of
 from puncta.nn.models import Models
 from puncta.stream.wire import Cursor, blob, damaged, listed, varint
 from puncta.values.coder import REFERENCES
+from puncta.values.history import WIDEST_CHANGING, Before, History, Link, learnt_by
 from puncta.values.references import choose_references
-from puncta.values.scales import StoredScale, pack_scale
+from puncta.values.scales import Scale, StoredScale, pack_scale
 from puncta.values.scaling import Scaled, scaled
 from puncta.values.slabs import Part, Plan
 from puncta.values.splits import Split, choose_split
@@ -35,6 +37,7 @@ class FieldPayload:
     field: int
     reads: frozenset[int]
     data: bytes
+    learnt: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,34 @@ class Column:
     field: int
     scaled: Scaled
     packed_scale: bytes
+    history: History
+
+
+class Layout(NamedTuple):
+    """What a payload says of its field. One that is all as it was has no columns."""
+
+    link: Link | None
+    split: Split
+
+    @property
+    def is_same(self) -> bool:
+        return self.link is not None and self.link.is_same
+
+    def pack(self) -> bytes:
+        return (varint(self.link) if self.link else b"") + self.split.pack()
+
+    def history(self, before: Before | None, field: int, column: int, scale: Scale) -> History:
+        if before and self.link:
+            return before.history(field, self.link, self.split, column, scale)
+        return History()
+
+
+def choose_layout(
+    records: np.ndarray, field: int, earlier: Sequence[int], before: Before | None
+) -> Layout:
+    split = choose_split(records, field, earlier)
+    layout = Layout(before.link_for(records, field, split) if before else None, split)
+    return Layout(layout.link, Split()) if layout.is_same else layout
 
 
 def start_encoding(
@@ -51,6 +82,7 @@ def start_encoding(
     models: Models,
     workers: Workers,
     leading: Mapping[int, Scaled] | None = None,
+    before: Before | None = None,
 ) -> Callable[[], list[FieldPayload]]:
     """Code the fields that `steps` lists, in its order. Call the result to wait for them.
 
@@ -58,39 +90,64 @@ def start_encoding(
     """
     ready = leading or {}
     fields = [*ready, *steps]
-    splits = [
-        Split() if field in ready else choose_split(records, field, fields[:at])
+    layouts = {
+        field: Layout(None, Split())
+        if field in ready
+        else choose_layout(records, field, fields[:at], before)
         for at, field in enumerate(fields)
-    ]
+    }
 
-    def prepare(job: tuple[int, np.ndarray]) -> Column:
-        field, values = job
+    def prepare(job: tuple[int, int, np.ndarray]) -> Column:
+        field, column, values = job
         found = ready.get(field) or scaled(values, steps[field])
-        return Column(field, found, pack_scale(found.scale, values, found.cells))
+        history = layouts[field].history(before, field, column, found.scale).suiting(found)
+        return Column(field, found, pack_scale(found.scale, values, found.cells), history)
 
-    pairs = list(zip(fields, splits, strict=True))
-    jobs = [(field, values) for field, split in pairs for values in split.columns(records, field)]
+    jobs = [
+        (field, *column)
+        for field, layout in layouts.items()
+        for column in enumerate([] if layout.is_same else layout.split.columns(records, field))
+    ]
     columns = workers.map(prepare, jobs)
     channels = [column for column in columns if column.scaled.scale.limit > 1]
     cells = [channel.scaled.cells for channel in channels]
-    references = choose_references(cells, skipped=len(ready))
-    plans = list(map(Plan, [channel.scaled.scale.limit for channel in channels], references))
+    pairs = zip(channels, choose_references(cells, skipped=len(ready)), strict=True)
+    plans = [Plan(each.scaled.scale.limit, references, each.history) for each, references in pairs]
     tasks = [workers.submit(slab.code, models, plans, cells) for slab in slabs]
 
     def payloads() -> list[FieldPayload]:
         coded = zip(plans, *(task.result() for task in tasks), strict=True)
-        data = {field: [split.pack()] for field, split in pairs}
-        reads = {field: set(split.sources) for field, split in pairs}
+        data = {field: [layout.pack()] for field, layout in layouts.items()}
+        reads = {field: set(layout.split.sources) for field, layout in layouts.items()}
         for column in columns:
             data[column.field].append(column.packed_scale)
             if column.scaled.scale.limit > 1:
                 plan, *parts = next(coded)
                 reads[column.field] |= {channels[source].field for source in plan.references}
                 data[column.field].append(listed(map(varint, plan.references)))
+                if plan.history.past:
+                    data[column.field].append(varint(plan.history.as_changes))
                 data[column.field] += [varint(part[0]) + blob(part[1]) for part in parts]
-        return [FieldPayload(f, frozenset(reads[f] - {f}), b"".join(data[f])) for f in fields]
+        histories = {f: [each.history for each in columns if each.field == f] for f in fields}
+        learnt = {f: learnt_by(records.dtype, f, histories[f]) for f in fields}
+        return [
+            FieldPayload(f, frozenset(reads[f] - {f}), b"".join(data[f]), learnt[f]) for f in fields
+        ]
 
     return payloads
+
+
+def read_layout(
+    payload: bytes, dtype: np.dtype, field: int, before: Before | None
+) -> tuple[Layout, Cursor]:
+    cursor = Cursor.over(payload, "a field")
+    link = cursor.member(Link) if payload and payload[0] >= Link.NETS else None
+    split = Split.read(cursor, dtype, field)
+    if link and not (
+        before and (link is Link.NETS or before.matches(link, [field, *split.sources]))
+    ):
+        raise damaged("a field is predicted from values that the frame before lacks")
+    return Layout(link, split), cursor
 
 
 def decode_fields(
@@ -99,25 +156,27 @@ def decode_fields(
     slabs: Sequence[Slab],
     models: Models,
     workers: Workers,
-) -> None:
-    """Fill in the fields of `records` that have a payload."""
-    layout: list[tuple[int, Split, list[StoredScale]]] = []
+    before: Before | None = None,
+) -> dict[int, dict[str, Any]]:
+    """Fill in the fields of `records` that have a payload. Gives what was learnt from each."""
+    layouts: list[tuple[int, Layout, list[StoredScale]]] = []
     plans: list[Plan] = []
     parts: list[list[Part]] = [[] for _ in slabs]
+    learnt = {}
     for field, payload in payloads.items():
-        cursor = Cursor.over(payload, "a field")
-        split, scales = Split.read(cursor, records.dtype, field), []
-        for dtype in split.dtypes(records.dtype[field]):
+        layout, cursor = read_layout(payload, records.dtype, field, before)
+        dtypes = [] if layout.is_same else layout.split.dtypes(records.dtype[field])
+        scales, histories = [], []
+        for column, dtype in enumerate(dtypes):
             scales.append(StoredScale.read(cursor, dtype, len(records)))
+            histories.append(layout.history(before, field, column, scales[-1].scale))
             if scales[-1].scale.limit > 1:
-                references = cursor.listed(cursor.varint)
-                if len(references) > REFERENCES or max(references, default=-1) >= len(plans):
-                    raise damaged("a field refers to one that does not precede it")
-                plans.append(Plan(scales[-1].scale.limit, references))
+                plans.append(read_plan(cursor, scales[-1].scale.limit, histories[-1], len(plans)))
                 for own in parts:
                     own.append(Part(bool(cursor.varint(1)), cursor.blob()))
         cursor.finish()
-        layout.append((field, split, scales))
+        layouts.append((field, layout, scales))
+        learnt[field] = learnt_by(records.dtype, field, histories)
 
     jobs = zip(slabs, parts, strict=True)
     decoded = zip(*workers.map(lambda job: job[0].code(models, plans, job[1]), jobs), strict=True)
@@ -129,8 +188,21 @@ def decode_fields(
             cells[slab.rows] = piece
         return stored.restore(cells)
 
-    stored = [scale for _, _, scales in layout for scale in scales]
+    stored = [scale for _, _, scales in layouts for scale in scales]
     pieces = [next(decoded) if scale.scale.limit > 1 else () for scale in stored]
     columns = iter(workers.map(restore, zip(stored, pieces, strict=True)))
-    for field, split, scales in layout:
-        split.join(records, field, list(islice(columns, len(scales))))
+    for field, layout, scales in layouts:
+        if before and layout.link and layout.is_same:
+            field_of(records, field)[...] = before.values(field, layout.link)
+        else:
+            layout.split.join(records, field, list(islice(columns, len(scales))))
+    return learnt
+
+
+def read_plan(cursor: Cursor, limit: int, history: History, earlier: int) -> Plan:
+    references = cursor.listed(cursor.varint)
+    if len(references) > REFERENCES or max(references, default=-1) >= earlier:
+        raise damaged("a field refers to one that does not precede it")
+    if history.past and cursor.varint(most=int(limit <= WIDEST_CHANGING)):
+        history = replace(history, as_changes=True)
+    return Plan(limit, references, history)

@@ -109,12 +109,8 @@ def in_reach(search: Search, boxes: np.ndarray, low: int, high: int) -> int:
 @inline
 def visit(search: Search, leaf: int, other: int, visits: int) -> int:
     """Offer the points of `other` to those of `leaf`, if its box is near enough to any of them."""
-    own, points, best, queue = (
-        search.seekers.points,
-        search.sought.points,
-        search.best,
-        search.queue,
-    )
+    own, points = search.seekers.points, search.sought.points
+    best, queue = search.best, search.queue
     x, y, z = get(own, 4 * leaf), get(own, 4 * leaf + 1), get(own, 4 * leaf + 2)
     batch_start = floor(get(own, 4 * leaf + TURN) * (1 / LANES)) * LANES
     box, reach = search.sought.boxes[other // LANES, :, other % LANES], get(search.reach, 0)

@@ -9,9 +9,10 @@ from puncta.nn.lanes import LANES
 from puncta.nn.models import Models
 from puncta.stream.range_coder import finish, new_decoder, new_encoder
 from puncta.values.bits import ordinals, roughness, runs_of
-from puncta.values.coder import Coded, code_channel
+from puncta.values.coder import Coded, Given, code_channel
 from puncta.values.contexts import Route, along_records, places_of, through_space
 from puncta.values.further import uses_wide_net
+from puncta.values.history import History, PastCells
 from puncta.values.scales import narrowest
 
 TWO_SLABS = 100_000  # points from which a second thread is worth restarting adaptation for
@@ -23,6 +24,7 @@ class Plan(NamedTuple):
 
     limit: int
     references: tuple[int, ...]
+    history: History | None = None
 
 
 class Part(NamedTuple):
@@ -39,23 +41,22 @@ def slab_count(count: int) -> int:
 class Slab:
     """Some `rows` of a tile, in order. Routes are worked out when first needed."""
 
-    def __init__(self, rows: np.ndarray, positions: Sequence[np.ndarray]) -> None:
-        self.rows, self.positions = rows, positions
+    def __init__(self, rows: np.ndarray, positions: Sequence[np.ndarray], number: int = 0) -> None:
+        self.rows, self.positions, self.number = rows, positions, number
         self.routes: dict[bool, Route] = {}
 
     @classmethod
     def cut(cls, count: int, positions: Sequence[np.ndarray], by_space: bool) -> list[Self]:
         """Halves of the records, or the two sides of a plane across the longest axis."""
-        if by_space and slab_count(count) > 1:
+        parts = np.array_split(np.arange(count), slab_count(count))
+        if by_space and len(parts) > 1:
             step = count // SAMPLE
             places = places_of([column[::step] for column in positions])
             along = ordinals(positions[int(np.ptp(places, axis=0).argmax())])
             is_low = along < np.sort(along[::step])[len(places) // 2]
             if count // 4 < np.count_nonzero(is_low) < count - count // 4:
-                return [cls(np.flatnonzero(side), positions) for side in (is_low, ~is_low)]
-        return [
-            cls(rows, positions) for rows in np.array_split(np.arange(count), slab_count(count))
-        ]
+                parts = [np.flatnonzero(side) for side in (is_low, ~is_low)]
+        return [cls(rows, positions, number) for number, rows in enumerate(parts)]
 
     @classmethod
     def suiting(
@@ -102,18 +103,35 @@ class Slab:
         held: dict[int, Coded] = {}
         results: list[np.ndarray | Part] = []
         for number, (plan, item) in enumerate(zip(plans, given, strict=True)):
-            if isinstance(item, Part):
-                coder, cells, follows = new_decoder(item.payload), None, item.follows_records
-            else:
-                coder, cells = new_encoder(), item[self.rows]
-                follows = self.suits_records(cells)
-            route = self.route(follows)
             references = [held[source] for source in plan.references]
-            coder, coded = code_channel(coder, models, route, cells, plan.limit, references)
-            held[number] = coded
+            result, held[number] = self.code_one(models, plan, item, references)
             held = {key: value for key, value in held.items() if last_use.get(key, 0) > number}
-            if cells is None:
-                results.append(narrowest(coded.by_row(coded.values), plan.limit))
-            else:
-                results.append(Part(follows, finish(coder)))
+            results.append(result)
         return results
+
+    def code_one(
+        self, models: Models, plan: Plan, item: np.ndarray | Part, references: Sequence[Coded]
+    ) -> tuple[np.ndarray | Part, Coded]:
+        limit, history = plan.limit, plan.history or History()
+        given, shifts = Given(references, history.earlier.get(self.number)), None
+        if history.past:
+            past = PastCells(*(part[self.rows] for part in history.past()))
+            given = given._replace(past=past, repeats=past.nearest)
+            if history.as_changes:  # counted from the largest fall
+                shifts, limit = limit - 1 - past.nearest, 2 * limit - 1
+                given = given._replace(repeats=past.nearest + shifts)
+        if isinstance(item, Part):
+            coder, cells, follows = new_decoder(item.payload), None, item.follows_records
+        else:
+            cells = item[self.rows] if shifts is None else item[self.rows] + shifts
+            coder, follows = new_encoder(), self.suits_records(cells)
+        coder, coded, adapted = code_channel(
+            coder, models, self.route(follows), cells, limit, given
+        )
+        history.adapted[self.number] = adapted
+        if cells is not None:
+            return Part(follows, finish(coder)), coded
+        cells = coded.by_row(coded.values)
+        if shifts is not None:
+            cells = (cells - shifts) % plan.limit
+        return narrowest(cells, plan.limit), coded

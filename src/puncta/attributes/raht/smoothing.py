@@ -160,10 +160,8 @@ def show_changes(work: Filter, channel: int, flip: Floats) -> None:
         change = squash(get(work.changes, channel * SLOTS + slot)) * flip
         put(units, FILTER_INPUTS + slot, change)
         if slot < AROUND:
-            curve, energy = (
-                fma(change, get(units, SIZES + slot), curve),
-                fma(change, change, energy),
-            )
+            curve = fma(change, get(units, SIZES + slot), curve)
+            energy = fma(change, change, energy)
     for face in range(len(FACES)):
         put(lesson, tap + face, softened(get(units, FILTER_INPUTS + FACES[face])))
     put(lesson, tap + len(FACES), softened(get(units, FILTER_INPUTS + AROUND)))
