@@ -159,7 +159,8 @@ class GroupEncoder:
             self.slabs,
         )
         self.summary, self.predicted = Summary(group.space, counts_of(self.sources), options), []
-        if pasts and pasts.has(group):
+        self.pasts = pasts = pasts or Pasts(records, (), None)
+        if pasts.has(group):
 
             def predicted(number: int) -> list[Source]:
                 slab, sources = self.slabs[number], self.sources[number]
@@ -179,12 +180,15 @@ class GroupEncoder:
         packed = pack_steps(self.summary.steps(quality)[: self.width])
         steps, options = unpack_steps(packed, self.group.space, self.width), self.options
         is_predicted = self.summary.is_predicted(quality)
+        memories, learnt = self.pasts.memories(self.group, len(self.slabs))
 
         def code(number: int) -> bytes:
             slab = self.slabs[number]
             sources = (self.predicted if is_predicted else self.sources)[number]
             if options.coder is Coder.RAHT:
-                payload, signals = learned.encode(slab.tree, steps, sources, models, options.price)
+                payload, signals = learned.encode(
+                    slab.tree, steps, sources, models, options.price, memories[number]
+                )
             else:
                 payload, signals = baseline.encode(slab.tree, steps, sources)
             write_back(decoded, self.group, self.span, slab, signals)
@@ -197,7 +201,7 @@ class GroupEncoder:
             if self.kept:
                 write_kept(decoded, self.group, self.kept)
             payload = self.head(is_predicted) + packed + b"".join(map(blob, first)) + last
-            return Chunk(options.coder, self.group.fields, tuple(range(reads)), payload)
+            return Chunk(options.coder, self.group.fields, tuple(range(reads)), payload, learnt)
 
         return chunk
 
@@ -229,11 +233,15 @@ def decode_chunks(
     models: Models,
     workers: Workers,
     reference: Reference | None = None,
+    cell: float = 0.0,
 ) -> None:
-    """Fill in the fields of those `chunks` that are lossy."""
+    """Fill in the fields of those `chunks` that are lossy.
+
+    With a `cell`, a point may get only the mean of a node that is no wider than that.
+    """
     slabs_of = cache(lambda grid: grid.slabs(offsets_of(positions, len(records)), workers))
     lossy = [chunk for chunk in chunks if chunk.coder in (Coder.RAHT, Coder.RAHT_RLGR)]
-    given = records, slabs_of, Pasts(records, positions, reference), models, workers
+    given = records, slabs_of, Pasts(records, positions, reference), cell, models, workers
     for wait in [start_decoding(chunk, *given) for chunk in lossy]:
         wait()
 
@@ -271,6 +279,7 @@ def start_decoding(
     records: np.ndarray,
     slabs_of: Callable[[Grid], list[Slab]],
     pasts: Pasts,
+    cell: float,
     models: Models,
     workers: Workers,
 ) -> Callable[[], None]:
@@ -279,17 +288,19 @@ def start_decoding(
         raise damaged("a lossy chunk is predicted from fields that the frame before lacks")
     slabs = slabs_of(grid)
     payloads = [*(cursor.blob() for _ in slabs[1:]), cursor.take(cursor.remaining)]
+    memories, learnt = pasts.memories(group, len(slabs))
+    chunk.learnt.update(learnt)
 
-    def code(slab: Slab, payload: bytes) -> None:
-        own = Cursor.over(payload, cursor.part)
+    def code(slab: Slab, payload: bytes, memory: learned.Memory) -> None:
+        own, depth = Cursor.over(payload, cursor.part), slab.tree.depth_for(cell / grid.unit)
         if chunk.coder is Coder.RAHT:
             past = pasts.signals(group, span, slab) if is_predicted else []
-            signals = learned.decode(slab.tree, steps, own, models, past)
+            signals = learned.decode(slab.tree, steps, own, models, past, memory, depth)
         else:
-            signals = baseline.decode(slab.tree, steps, own)
+            signals = baseline.decode(slab.tree, steps, own, depth)
         write_back(records, group, span, slab, signals)
 
-    tasks = [workers.submit(code, *pair) for pair in zip(slabs, payloads, strict=True)]
+    tasks = [workers.submit(code, *job) for job in zip(slabs, payloads, memories, strict=True)]
 
     def wait() -> None:
         for task in tasks:

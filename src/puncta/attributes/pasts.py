@@ -1,12 +1,14 @@
 """Carries a group's values over from the frame before, onto the leaves of this frame's trees."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from puncta.attributes import spans
 from puncta.attributes.cells import Slab
 from puncta.attributes.groups import Group
+from puncta.attributes.raht.learned import Memory
 from puncta.attributes.raht.tree import new_records
 from puncta.attributes.signals import to_signals
 from puncta.values.matches import Matches, by_place, by_row
@@ -37,6 +39,13 @@ class Pasts:
     def has(self, group: Group) -> bool:
         return bool(self.columns(group))
 
+    def memories(self, group: Group, slabs: int) -> tuple[list[Memory], dict[str, Any]]:
+        """One for each slab, and the `Chunk.learnt` that coding with them fills."""
+        name = f"raht of {(self.records.dtype.names or ())[group.fields[0]]}"
+        earlier = self.reference.learnt.get(name, {}) if self.reference else {}
+        memories = [Memory(earlier.get(slab, {}), {}) for slab in range(slabs)]
+        return memories, {name: {slab: each.adapted for slab, each in enumerate(memories)}}
+
     def match(self, slab: Slab) -> Matches | None:
         if self.reference and self.positions:
             return by_place([column[slab.rows] for column in self.positions], self.reference)
@@ -52,6 +61,6 @@ class Pasts:
         values = spans.rescaled([column[matches.rows] for column in self.columns(group)], span)
         pasts = []
         for signal in to_signals(values, slice(None), group.space):
-            pasts.append(new_records(matches.count + 1))
+            pasts.append(new_records(matches.points + 1))
             matches.blended(signal[1:], pasts[-1][1:])
         return pasts

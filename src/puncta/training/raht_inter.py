@@ -26,7 +26,9 @@ from puncta.training.trainer import Nets
 from puncta.values.reference import Reference
 from puncta.workers import Workers
 
-POINTS, FRAMES, TAKES = 50_000, 3, 160
+TAKES = 200
+SIZES = (50_000, 3), (50_000, 3), (25_000, 7), (8_000, 24)
+"""Points and frames. Long takes show the errors that pile up in a frame before."""
 QUALITIES = 20, 92
 
 
@@ -70,7 +72,9 @@ class ColouredTakes:
 
     def __init__(self, folder: Path) -> None:
         takes = Takes(folder)
-        self.take = cache(lambda seed: takes.draw(np.random.default_rng(seed), POINTS, FRAMES))
+        self.take = cache(
+            lambda seed: takes.draw(np.random.default_rng(seed), *SIZES[seed % len(SIZES)])
+        )
 
     def __call__(self, rng: np.random.Generator) -> tuple[list[Shot], float]:
         shots = [flawed(rng, shot) for shot in self.take(int(rng.integers(TAKES)))]

@@ -85,10 +85,10 @@ def cells_near(scale: Scale, column: np.ndarray) -> np.ndarray:
 
 def past_cells(matches: Matches, scale: Scale, column: np.ndarray) -> PastCells:
     cells = cells_near(scale, column[matches.rows])
-    table, result = (np.zeros((n, RECORD), np.float32) for n in (len(cells), matches.count))
+    table, result = (np.zeros((n, RECORD), np.float32) for n in (len(cells), matches.points))
     table[:, 0] = cells
     matches.blended(table, result)
-    return PastCells(cells[matches.nearest[: matches.count, 0]], result[:, 0], result[:, GAP])
+    return PastCells(cells[matches.nearest[: matches.points, 0]], result[:, 0], result[:, GAP])
 
 
 class Before:
@@ -116,9 +116,10 @@ class Before:
 
     def values(self, own: int, link: Link, rows: slice = slice(None)) -> np.ndarray:
         """The field in the records that the link leads to, from those `rows` of the tile."""
-        matches, name = self.matches(link, [own]), (self.dtype.names or ())[own]
-        assert matches
-        return self.reference.records[name][matches.rows[matches.nearest[: matches.count, 0][rows]]]
+        matches, number = self.matches(link, [own]), self.number_of(own)
+        assert matches and number is not None
+        nearest = matches.nearest[: matches.points, 0][rows]
+        return field_of(self.reference.records, number)[matches.rows[nearest]]
 
     def link_for(self, records: np.ndarray, own: int, split: Split) -> Link | None:
         values, sizes = field_of(records, own), {}

@@ -26,7 +26,7 @@ class Matches(NamedTuple):
     rows: np.ndarray  # the records of the frame before that take part
     nearest: np.ndarray  # point, neighbour: numbers among those
     weights: np.ndarray  # batch, neighbour, lane; the gap is in the last neighbour's place
-    count: int
+    points: int
 
     def blended(self, table: np.ndarray, result: np.ndarray) -> None:
         """From three floats for each of `rows`, find three and the gap for each point."""
@@ -87,8 +87,7 @@ def weigh(
         share, total = least(gap * BLEND, 1.0), floats(1.0)
         put(weights, row, 1.0)
         for k in range(1, NEAREST - 1):
-            closeness = (high - get(weights, row + k)) * scale
-            put(weights, row + k, flush(closeness * closeness * share))
+            put(weights, row + k, flush((high - get(weights, row + k)) * scale * share))
             total += get(weights, row + k)
         for k in range(NEAREST - 1):
             put(weights, row + k, get(weights, row + k) / total)
@@ -106,6 +105,6 @@ def blend(matches: Matches, table: np.ndarray, result: np.ndarray, work: np.ndar
             a, b, c = fma(weight, there[0], a), fma(weight, there[1], b), fma(weight, there[2], c)
         for column, value in enumerate((a, b, c, get(matches.weights, row + width - 1))):
             put(work, column, value)
-        for lane in range(min(LANES, matches.count - batch * LANES)):
+        for lane in range(min(LANES, matches.points - batch * LANES)):
             for column in range(RECORD):
                 result[batch * LANES + lane, column] = get_lane(work, column, lane)

@@ -23,11 +23,15 @@ def encode(
     return payload, signals
 
 
-def decode(tree: Tree, steps: Sequence[np.ndarray], cursor: Cursor) -> list[np.ndarray]:
-    signals = []
+def decode(tree: Tree, steps: Sequence[np.ndarray], cursor: Cursor, depth: int) -> list[np.ndarray]:
+    """Down to the level at `depth`."""
+    signals, upper = [], tree._replace(levels=tree.levels[: depth + 1])
+    count = len(upper.levels[-1].keys) - 1
     for own_steps in steps:
-        symbols = np.column_stack([rlgr.decode(cursor.blob(), len(tree.order)) for _ in own_steps])
-        signals.append(rebuilt(tree, symbols * own_steps))
+        symbols = np.column_stack([rlgr.decode(cursor.blob(), count) for _ in own_steps])
+        coefficients = symbols * own_steps
+        coefficients[0] *= np.sqrt(count / len(tree.order))  # `invert` counts a point for each
+        signals.append(tree.on_leaves(depth, rebuilt(upper, coefficients)))
     return signals
 
 

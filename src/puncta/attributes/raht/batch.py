@@ -53,6 +53,7 @@ class Past(NamedTuple):
 
     means: np.ndarray  # and the mean gap to its points
     details: np.ndarray
+    loans: np.ndarray
 
 
 class Stage(NamedTuple):

@@ -1,7 +1,7 @@
 """The learned predictive RAHT: codes signals from the root down, in a closed loop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from puncta.attributes.raht.batch import INPUTS, LESSON_ROWS, OUTPUTS, Nodes, Past, Stage, new_batch
 from puncta.attributes.raht.lessons import OWN_ROWS, samples_for
 from puncta.attributes.raht.level import Predictor, Sweep, Tools, code_level, descend
+from puncta.attributes.raht.loans import SHARE_BITS, new_loans
 from puncta.attributes.raht.neighbours import family_of, neighbours_below, root_neighbours, sweep_of
 from puncta.attributes.raht.past import INTER_INPUTS, INTER_LESSON_ROWS, INTER_OUTPUTS, list_details
 from puncta.attributes.raht.smoothing import (
@@ -25,9 +26,9 @@ from puncta.attributes.raht.smoothing import (
 from puncta.attributes.raht.spectrum import Source, estimated_bits, silent_levels
 from puncta.attributes.raht.symbols import MOST_BITS
 from puncta.attributes.raht.tree import CHANNELS, Tree, means_of, new_records
+from puncta.nn.carry import Adapted, resumed_net
 from puncta.nn.lanes import LANES
 from puncta.nn.models import Models
-from puncta.nn.net import new_net
 from puncta.stream.range_coder import RangeCoder, finish, new_decoder, new_encoder, with_room
 from puncta.stream.wire import Cursor, signed, varint
 
@@ -49,16 +50,26 @@ class Outline(NamedTuple):
         return b"".join([*map(signed, self.roots), *map(varint, self.silent)])
 
 
+class Memory(NamedTuple):
+    """Of a predicted slab: the nets as the frame before left them, and as this one does."""
+
+    earlier: Mapping[str, object]
+    adapted: dict[str, object]
+
+
 def encode(
     tree: Tree,
     steps: Sequence[np.ndarray],
     sources: Sequence[Source],
     models: Models,
     price: float,
+    memory: Memory | None = None,
 ) -> tuple[bytes, list[np.ndarray]]:
     """The payload, and the signals as they will be decoded. Each has a step for each channel."""
     bits = estimated_bits(sources[0].spectrum.sum(axis=0), steps[0][:1])
-    walk = Walk(new_encoder(), tree, models, sources[0].past is not None, price, bits)
+    walk = Walk(
+        new_encoder(), tree, models, None if sources[0].past is None else memory, price, bits
+    )
     head, signals = b"", []
     for own_steps, source in zip(steps, sources, strict=True):
         channels = len(own_steps)
@@ -78,18 +89,24 @@ def decode(
     cursor: Cursor,
     models: Models,
     pasts: Sequence[np.ndarray] = (),
+    memory: Memory | None = None,
+    depth: int | None = None,
 ) -> list[np.ndarray]:
-    """In a predicted frame, `pasts` has each signal of the frame before, on the leaves."""
+    """In a predicted frame, `pasts` has each signal of the frame before, on the leaves.
+
+    With a `depth`, the last signal stops there. Each other one has to be read to reach the next.
+    """
     outlines = []
     for own_steps in steps:
         roots = [cursor.signed(most=LARGEST_ROOT) for _ in own_steps]
         silent = [cursor.varint(most=len(tree.levels)) for _ in own_steps]
         outlines.append(Outline(roots, silent))
-    walk = Walk(new_decoder(cursor.take(cursor.remaining)), tree, models, bool(pasts))
+    walk = Walk(new_decoder(cursor.take(cursor.remaining)), tree, models, memory if pasts else None)
     unknown = [new_records(0)] * len(tree.levels)
+    depths = [None] * (len(steps) - 1) + [depth]
     return [
-        walk.code(outline, own_steps, unknown, past_means(tree, past, own_steps))
-        for outline, own_steps, past in zip_longest(outlines, steps, pasts)
+        walk.code(outline, own_steps, unknown, past_means(tree, past, own_steps), last)
+        for outline, own_steps, past, last in zip_longest(outlines, steps, pasts, depths)
     ]
 
 
@@ -123,13 +140,16 @@ class Walk:
         coder: RangeCoder,
         tree: Tree,
         models: Models,
-        has_past: bool,
+        memory: Memory | None,
         price: float = 0.0,
         expected_bits: float = 0.0,
     ) -> None:
+        has_past, (earlier, adapted) = memory is not None, memory or Memory({}, {})
+
         def predictor(name: str, inputs: int, outputs: int, rows: int) -> Predictor:
             name += INTER * has_past
-            net = new_net(models[name], inputs, (outputs,))
+            net = resumed_net(models[name], inputs, (outputs,), earlier.get(name))
+            adapted[name] = Adapted(models[name], net)
             importance = expected_bits + len(tree.order) / 20
             return Predictor(net, samples_for(models, name, net.widths[0] + rows, importance))
 
@@ -137,7 +157,7 @@ class Walk:
         self.places, self.filter = centroids_of(tree), None
         shape, (inputs, outputs) = SHAPES[has_past], FILTER_SHAPES[has_past]
         lead, follower = (predictor(name, *shape) for name in (LEAD, FOLLOWER))
-        self.tools = Tools(lead, follower, new_batch(shape[-1]), price)
+        self.tools = Tools(lead, follower, new_batch(shape[-1]), new_loans(), price)
         if any(FILTER + INTER * has_past in model.nets for model in models.models):
             self.filter = new_filter(*predictor(FILTER, inputs, outputs, OWN_ROWS + outputs))
 
@@ -147,18 +167,20 @@ class Walk:
         steps: np.ndarray,
         truth: Sequence[np.ndarray],
         past: Sequence[np.ndarray],
+        last: int | None = None,
     ) -> np.ndarray:
         """Code one signal, given each level's true means (empty in a decoder) and any past ones."""
         levels, channels = self.tree.levels, len(steps)
-        per_step = (1 / steps).astype(np.float32)
+        last = len(levels) - 1 if last is None else last
+        per_step, blank = (1 / steps).astype(np.float32), new_records(0)
 
         def stage_at(depth: int) -> Stage:
             octave, turn = divmod(len(levels) - 1 - depth, 3)
             level, side = levels[depth], SIDES[turn] * (1 << octave)
             nodes = Nodes(self.places[depth], *(new_records(len(level.keys)) for _ in range(4)))
-            before = Past(past[depth] if past else new_records(0), new_records(0))
+            before = Past(past[depth] if past else blank, blank, blank)
             if past and depth + 1 < len(levels):
-                before = Past(past[depth], new_records(len(level.keys)))
+                before = Past(past[depth], *(new_records(len(level.keys)) for _ in range(2)))
                 list_details(level, past[depth + 1], before.details)
             return Stage(level, nodes, truth[depth], per_step, side, before)
 
@@ -167,24 +189,24 @@ class Walk:
         if past:
             stage.nodes.means[1, :channels] += past[0][1, :channels]
         self.tools.batch.channels[:] = 0
-        for depth in range(1, len(levels)):
+        for depth in range(1, last + 1):
             below, height = stage_at(depth), len(levels) - depth
             is_silent = np.array(outline.silent) >= height
             stirred = self.code_details(stage, below, around, is_silent)
             is_filtered = self.filter and np.count_nonzero(stirred) >= FEWEST_STIRRED
             news = new_records(len(below.level.keys) if is_filtered else 0)
             descend(stage.level, stage.nodes, below.nodes, news)
-            if is_filtered or height > 1:
+            if is_filtered or depth < last:
                 family = family_of(stage.level, below.level, around)
             if is_filtered:
                 tables = news, new_records(len(news))
                 smooth(self.coder, self.filter, below, (family, np.flatnonzero(stirred)), tables)
-            if height > 1:
+            if depth < last:
                 around = neighbours_below(family, below.level)
             stage = below
         for channel, step in enumerate(steps):
             stage.nodes.means[:, channel] *= np.float32(step)
-        return stage.nodes.means
+        return self.tree.on_leaves(last, stage.nodes.means)
 
     def code_details(
         self, stage: Stage, below: Stage, around: np.ndarray, is_silent: np.ndarray
@@ -194,7 +216,8 @@ class Walk:
         # A narrow sweep takes fewer nodes at once, or they would hide each other's details.
         lanes = min(max(math.isqrt(len(nodes)) // 3, 1), LANES)
         sweep = Sweep(nodes, lanes, around, is_silent, np.zeros(len(around), np.bool_))
-        self.coder = with_room(self.coder, len(is_silent) * (MOST_BITS * len(nodes) + GAIN_BITS))
+        most_bits = MOST_BITS * len(nodes) + GAIN_BITS + SHARE_BITS
+        self.coder = with_room(self.coder, len(is_silent) * most_bits)
         code_level(self.coder, self.tools, stage, below, sweep)
         sweep.stirred[0] = False
         return sweep.stirred

@@ -23,6 +23,7 @@ from puncta.attributes.raht.batch import (
     pick,
 )
 from puncta.attributes.raht.lessons import IMPORTANCE, TRUTH, WEIGHT, keep
+from puncta.attributes.raht.loans import Loans, note_loans, settle_loans
 from puncta.attributes.raht.neighbours import AROUND, SLOTS
 from puncta.attributes.raht.past import (
     INTER_LESSON_ROWS,
@@ -80,6 +81,7 @@ class Tools(NamedTuple):
     lead: Predictor
     follower: Predictor
     batch: Batch
+    loans: Loans
     price: float
 
 
@@ -208,7 +210,11 @@ def code_level(coder: RangeCoder, tools: Tools, stage: Stage, below: Stage, swee
         load_batch(tools.batch, stage, below, sweep.around, nodes)
         for channel in range(len(stage.per_step)):
             code_channel(coder, tools, channel, sweep.is_silent[channel])
+        if has_past(tools.batch):
+            note_loans(tools.loans, tools.batch, stage, nodes)
         store_batch(tools.batch, stage, sweep.stirred, nodes)
+    if has_past(tools.batch) and len(sweep.nodes):
+        settle_loans(coder, tools.loans, stage, tools.price)
 
 
 @kernel

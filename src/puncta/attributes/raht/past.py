@@ -20,7 +20,6 @@ from puncta.attributes.raht.batch import (
     KNOWN,
     LEAD_DETAIL,
     LESSON_ROWS,
-    MISSES,
     NEAR_TAPS,
     NEARNESS,
     OUTPUTS,
@@ -63,9 +62,10 @@ INTER_LESSON_ROWS = PAST_TAPS + TAPS
 GATE_REACH = 1.25  # a sigmoid stretched so far reaches both ends
 HELD_CHANGE = 0.02  # squared steps: where nothing has moved or changed more, the gate is open
 
-# Rows of a channel's past, after its near taps. The extra taps take the place of the misses.
-EXTRA_ROWS, OFFSET, DETAILS_AROUND, ROUGHNESS, SLIDE = MISSES, *range(ENERGY + 1, ENERGY + 5)
-GAP_HERE, GAP_AROUND = range(ENERGY - 2, ENERGY)  # the first channel's serve all
+# Rows of a channel's past, between its near taps and its detail. The first one's gaps serve all.
+OFFSET, DETAILS_AROUND, ROUGHNESS, SLIDE, GAP_HERE, GAP_AROUND, EXTRA_ROWS = range(
+    NEAR_TAPS, NEAR_TAPS + 7
+)
 # Rows of the first channel's weights, after those of a key frame.
 BORROWED_EXTRAS, BORROWED_GATE = TREND + 1, TREND + 1 + EXTRAS
 
@@ -105,7 +105,7 @@ def sum_up_details(batch: Batch, channel: int) -> None:
 @kernel
 def gather_past(batch: Batch, stage: Stage) -> None:
     gain, around, rows = get(batch.slopes, AROUND), batch.around, batch.channels
-    means, details = stage.past
+    means, details, _ = stage.past
     own_a, own_b, own_c, gap = gather(means, around, AROUND, SLOTS)
     a, b, c, _ = gather(stage.nodes.means, around, AROUND, SLOTS)
     put_channels(batch, PAST + OFFSET, (a - own_a) * gain, (b - own_b) * gain, (c - own_c) * gain)

@@ -7,6 +7,7 @@ is an orthonormal coefficient.
 In every array of nodes, node 0 is a blank that stands for empty space.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,18 @@ class Tree(NamedTuple):
     levels: list[Level]  # from the root to the leaves, which are the points
     order: np.ndarray  # the point at each leaf
     places: np.ndarray  # axis, leaf: in units of a leaf's side
+    octaves: int = 0  # by which a leaf is narrower than a cell
+
+    def depth_for(self, cells: float) -> int:
+        """That of the first level whose nodes are no wider than so many cells, or the leaves'."""
+        octaves = max(math.frexp(cells)[1] - 1 + self.octaves, 0) if cells > 0 else 0
+        return max(len(self.levels) - 1 - 3 * octaves, 0)
+
+    def on_leaves(self, depth: int, means: np.ndarray) -> np.ndarray:
+        """Each leaf takes its record from its node at that depth."""
+        if depth == len(self.levels) - 1:
+            return means
+        return means.repeat(self.levels[depth].weights.clip(1).astype(np.int64), axis=0)
 
 
 def new_records(count: int) -> np.ndarray:
@@ -52,7 +65,7 @@ def build_tree(cells: np.ndarray) -> Tree:
     levels[0].weights[0] = 0
     while len(levels[-1].keys) > 2:
         levels.append(level_above(levels[-1]))
-    return Tree(levels[::-1], order, cells.astype(np.float32) * np.float32(2.0**octaves))
+    return Tree(levels[::-1], order, cells.astype(np.float32) * np.float32(2.0**octaves), octaves)
 
 
 def tell_apart(keys: np.ndarray, leaves: np.ndarray) -> int:
