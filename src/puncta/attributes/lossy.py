@@ -179,7 +179,7 @@ class GroupEncoder:
         """Gives what waits for the chunk, which reads so many first ones, and fills `decoded`."""
         packed = pack_steps(self.summary.steps(quality)[: self.width])
         steps, options = unpack_steps(packed, self.group.space, self.width), self.options
-        is_predicted = self.summary.is_predicted(quality)
+        is_predicted = self.summary.is_predicted(quality) and learned.can_predict(models)
         memories, learnt = self.pasts.memories(self.group, len(self.slabs))
 
         def code(number: int) -> bytes:

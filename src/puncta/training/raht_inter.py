@@ -57,14 +57,10 @@ def for_predicted_frames(name: str, net: Weights) -> Weights:
     return Weights((first, *hidden, np.pad(last, ((0, outputs - len(last)), (0, 0)))), net.schedule)
 
 
-def starting_nets() -> Nets:
-    return {
-        f"raht-inter-{effort}": {
-            name + INTER: for_predicted_frames(name, net)
-            for name, net in shipped_models()[f"raht-{effort}"].nets.items()
-        }
-        for effort in ("default", "fast")
-    }
+def starting_nets(effort: str) -> Nets:
+    nets = shipped_models()[f"raht-{effort}"].nets
+    grown = {name + INTER: for_predicted_frames(name, nets[name]) for name in sorted(nets)}
+    return {f"raht-inter-{effort}": grown}
 
 
 class ColouredTakes:

@@ -57,6 +57,10 @@ class Memory(NamedTuple):
     adapted: dict[str, object]
 
 
+def can_predict(models: Models) -> bool:
+    return any(LEAD + INTER in model.nets for model in models.models)
+
+
 def encode(
     tree: Tree,
     steps: Sequence[np.ndarray],
