@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test
 
 demo: $(VENV)/.runtime
-	$(BIN)/puncta demo
+	$(BIN)/puncta demo -o demo.png --force
 
 test: $(VENV)/.development
 	$(BIN)/ruff check .
@@ -18,7 +18,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.runtime: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable '.[view]'
 	touch $@
 
 # Torch goes first and pinned: left to the `train` extra, pip picks a CUDA build of several GB.

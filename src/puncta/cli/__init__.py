@@ -9,7 +9,19 @@ from collections.abc import Sequence
 import typer
 
 from puncta import notices
-from puncta.cli import bench, compare, decode, demo, encode, info, terminal, train, verify, voxelize
+from puncta.cli import (
+    bench,
+    compare,
+    decode,
+    demo,
+    encode,
+    info,
+    terminal,
+    train,
+    verify,
+    view,
+    voxelize,
+)
 
 app = typer.Typer(
     help="Compress point clouds with learned models, exactly by default.",
@@ -22,6 +34,7 @@ app.command()(decode.decode)
 app.command()(info.info)
 app.command()(verify.verify)
 app.command()(compare.compare)
+app.command()(view.view)
 app.command()(voxelize.voxelize)
 app.command()(train.train)
 app.command()(bench.bench)

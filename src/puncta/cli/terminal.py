@@ -37,6 +37,17 @@ def report(error: BaseException) -> None:
         warn(str(error))
 
 
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around the imports of what only an extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PunctaError(
+            f"this needs {error.name}: pip install '.[{extra}]' in puncta's folder"
+        ) from None
+
+
 def table(rows: list[tuple[str, ...]]) -> None:
     """The first column flush left, and the others, which hold numbers, flush right."""
     cells = [[printable(cell) for cell in row] for row in rows]

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from puncta.cli import terminal
 from puncta.cli.options import Effort, Force, Threads, output_path
-from puncta.errors import PunctaError, SettingsError
+from puncta.errors import SettingsError
 
 Count = Annotated[int | None, Option(metavar="N", min=1, help="In place of the usual number.")]
 
@@ -38,14 +38,10 @@ def train(
     from puncta.nn.models import Model
 
     Settings.parse(effort=effort, threads=threads)
-    try:
+    with terminal.needing("train"):
         from puncta.training import lvac, recipes
         from puncta.training.trainer import Trainer
         from puncta.training.unifhid.recipe import BACKBONE, train_unifhid
-    except ModuleNotFoundError as error:
-        raise PunctaError(
-            f"training needs {error.name}: pip install '.[train]' in puncta's folder"
-        ) from None
 
     if recipe == LVAC:
         output_path(output, is_folder=True)

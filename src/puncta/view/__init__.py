@@ -1,0 +1,1 @@
+"""Looking at clouds: a page in the browser, or a picture."""
