@@ -131,7 +131,9 @@ def test_a_cloud_from_no_file_is_not_much_worse_than_zstd(settings):
     data = puncta.encode(cloud, **settings)
     decoded = puncta.decode(data)
     assert np.abs(decoded.positions - cloud.positions).max() <= settings.get("precision", 0) / 2
-    assert len(data) < len(zstandard.compress(decoded.records.tobytes(), 19)) + 250
+    assert (
+        len(data) < len(zstandard.compress(decoded.records.tobytes(), 19)) + 150 + len(data) / 1000
+    )
 
 
 @pytest.mark.parametrize("width", [3, 6])

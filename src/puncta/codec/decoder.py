@@ -141,7 +141,7 @@ class TiledStream(Placed):
         else:
             reference = before.reference(number) if before else None
             records, functions = decode_functions(
-                chunks, self.dtype, tile.count, self._models, workers, reference
+                chunks, self.dtype, tile.count, self._models, workers, reference, cell
             )
             decoded = PastTile.of(records, chunks)
         if is_whole and not cell and hash_records(decoded.records) != tile.content_hash:

@@ -44,8 +44,12 @@ def decode_functions(
     models: Models,
     workers: Workers,
     before: Reference | None = None,
+    cell: float = 0.0,
 ) -> tuple[np.ndarray, list[GroupField]]:
-    """The records, and the functions of space behind any fields that LVAC coded."""
+    """The records, and the functions of space behind any fields that LVAC coded.
+
+    For a preview, lossy fields may be as coarse as `cell`.
+    """
     if [(chunk.coder, len(chunk.fields)) for chunk in chunks] == [
         (Coder.ZSTD, len(names_of(dtype)))
     ]:
@@ -67,5 +71,5 @@ def decode_functions(
     if any(chunk.coder is Coder.VALUES for chunk in chunks):
         slabs = Slab.suiting(models, count, positions, is_octree or is_moved)
         decode_field_chunks(chunks, Coder.VALUES, records, slabs, *given)
-    lossy.decode_chunks(chunks, records, positions, *given)
+    lossy.decode_chunks(chunks, records, positions, *given, cell)
     return records, decode_fields(chunks, records, positions, models, workers)
