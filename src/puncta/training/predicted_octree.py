@@ -22,8 +22,8 @@ RASTER_SHARE = 0.4  # over that of single clouds: most sequences are captures of
 NEW_INPUTS = {"default": ECHO_INPUTS, "fast": NEAR_INPUTS}
 SCHEDULES = {"default": (0.007, 150, 12, ALWAYS, 1), "fast": (0.012, 150, 8, 500, 4)}
 COURSES = {
-    "default": Course(rounds=8, clouds=90, steps=2200, batch=4096, rate=3e-3),
-    "fast": Course(rounds=5, clouds=70, steps=1800, batch=4096, rate=4e-3),
+    "default": Course(rounds=5, clouds=70, steps=1800, batch=4096, rate=3e-3),
+    "fast": Course(rounds=3, clouds=60, steps=1800, batch=4096, rate=4e-3),
 }
 
 

@@ -122,9 +122,13 @@ class System(NamedTuple):
     scratch: np.ndarray
 
     @classmethod
-    def of(cls, lattice: Lattice, spots: Spots, pulls: Pulls, stiffness: float) -> Self:
+    def of(cls, lattice: Lattice, spots: Spots, pulls: Pulls, stiffness: float = 0.0, rest: np.ndarray | None = None) -> Self:
+        """The lattice is free of strain where its nodes have made the moves of `rest`."""
         matrices = aligned((len(lattice.cells), ROWS, LANES), blank=False)
         matrices[:] = np.float32(stiffness) * STIFFNESS
+        if rest is not None:
+            terms = rest[lattice.corners].reshape(-1, TERMS)
+            matrices[:, FORCES] = np.einsum("ct,tl->cl", terms, matrices[0, :TERMS])
         nodes, scratch = len(lattice.nodes), aligned(LANES)
         pulls = Pulls(*(np.ascontiguousarray(part, np.float32) for part in pulls))
         assemble(spots, pulls, matrices, scratch)

@@ -20,7 +20,8 @@ TURN_COST, LUMA_COST = 2.0, 1 / 30**2  # against a squared distance of one patch
 SLIDE_SHARE = 0.05  # of a far match's pull, that acts along the surface too
 LEAST_MISS, LEAST_LUMA_MISS = 0.12, 0.5
 OUTLIER = 3.0  # times the median miss, where a pull has half its weight
-LUMA_SHARE, LUMA_SLIP = 1.0, 0.3
+LUMA_SHARE, LUMA_SLIP = 2.0, 0.3
+SET = 0.8  # the share of the strain so far that a stage takes as given
 RIDGE = 1e-3
 
 
@@ -109,8 +110,8 @@ class Misses(NamedTuple):
         weights = patches.masses * np.minimum(4 * seen[MASS] / own[MASS], 1)
         weights *= trust(heights, height)
         # On a steep slope, a small error of place is a large one of luma.
-        spreads = np.sqrt(luma**2 + dot(patches.slopes, patches.slopes) * height**2)
-        luma_weights = weights * trust(lumas / spreads, 1.0) * np.square(luma / spreads)
+        spreads = np.sqrt(luma**2 + dot(patches.slopes, patches.slopes) * (OUTLIER * height) ** 2)
+        luma_weights = weights * trust(lumas / spreads, 1.0)
         return cls(heights, lumas, weights, luma_weights, height, luma)
 
     def pulls(self, patches: Patches, height_worth: float, luma_worth: float) -> Pulls:
@@ -190,11 +191,11 @@ class Fit:
         self.refine(stage.lattice)
         spots = spots_of(self.sample(stage)[0], self.lattice)
         stiffness = (stage.stiffness * (1 << self.lattice.scale)) ** 2
+        rest = self.moves * np.float32(SET)
         for _ in range(stage.rounds):
             moves = self.lattice.at(spots, self.moves)
-            system = System.of(
-                self.lattice, spots, from_rest(self.pulls(stage, moves), moves), stiffness
-            )
+            pulls = from_rest(self.pulls(stage, moves), moves)
+            system = System.of(self.lattice, spots, pulls, stiffness, rest)
             forces = system.forces - system.times(self.moves)
             self.moves += system.solve(forces, RIDGE * stiffness, stage.solves)
 

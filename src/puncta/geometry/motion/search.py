@@ -31,7 +31,7 @@ PLANS = {
         Stage(NEAR, 3, 12000, 6, 0.3, 3),
         Stage(NEAR, 2, 30000, 5, 0.25, 3),
         Stage(NEAR, 1, 60000, 5, 0.2, 1),
-        Stage(NEAR, 1, 60000, 4, 0.3, 2),
+        Stage(NEAR, 1, 60000, 4, 0.15, 2),
     ),
     "best": (
         Stage(FAR, 5, 1500, 8, 0.5, 4),
@@ -40,7 +40,7 @@ PLANS = {
         Stage(FAR, 3, 12000, 5, 0.5, 4),
         Stage(NEAR, 3, 20000, 5, 0.4, 3, 20),
         Stage(NEAR, 2, 60000, 5, 0.25, 5, 20),
-        Stage(NEAR, 1, 150000, 4, 0.3, 5, 20),
+        Stage(NEAR, 1, 150000, 4, 0.15, 5, 20),
     ),
 }
 FEWEST_POINTS = 64
@@ -52,6 +52,7 @@ SURFACE_FILL = 2.2  # points to a cell of two units, from which they count as a 
 LEAST_MATCHED = 0.3  # of a frame, for the one before to be of use
 BLUR = 4.5  # the side of the finest patches of a lossy frame, in errors
 SHIFT_BITS = 100  # with what a frame saves by having no motion at all
+LUMA_NOISE = 12
 LUMA_WEIGHTS = 0.2126, 0.7152, 0.0722
 
 
@@ -115,9 +116,9 @@ def unit_of(positions: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
 
 def worths(error: float, quality: float | None, usual_luma: float) -> tuple[float, float]:
     """The bits that a point's squared miss costs: of a unit in height, and of a level in luma."""
-    height = 1 / (10 + 250 * error**2.3)
+    height = 1 / (20 + 240 * error**2.3)
     step = 0.0 if quality is None else 400 * math.exp(-quality / 22)
-    return height, 0.1 / (4 * usual_luma**2 + step**2 / 2 + 1)
+    return height, 1.5 / (LUMA_NOISE * usual_luma**2 + 0.09 * step**2)
 
 
 def plain_shift(positions: np.ndarray, places: np.ndarray) -> np.ndarray | None:

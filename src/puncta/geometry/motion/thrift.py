@@ -107,7 +107,7 @@ def encode_moves(lattices: Sequence[Lattice], patches: Patches, pulls: Pulls) ->
     moves, result = np.zeros((len(lattices[0].nodes), 3), np.int64), (0, b"")
     for depth, lattice in enumerate(lattices):
         moves = refined(moves, lattices[depth - 1], lattice) if depth else moves
-        system = System.of(lattice, spots_of(patches, lattice), pulls, 0.0)
+        system = System.of(lattice, spots_of(patches, lattice), pulls)
         layer, saved = layer_for(system, lattice, moves)
         trial = code_layer(new_encoder(), counters.copy(), lattice, layer)[0]
         if saved > bits_used(trial):
