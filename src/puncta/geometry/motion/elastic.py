@@ -122,7 +122,14 @@ class System(NamedTuple):
     scratch: np.ndarray
 
     @classmethod
-    def of(cls, lattice: Lattice, spots: Spots, pulls: Pulls, stiffness: float = 0.0, rest: np.ndarray | None = None) -> Self:
+    def of(
+        cls,
+        lattice: Lattice,
+        spots: Spots,
+        pulls: Pulls,
+        stiffness: float = 0.0,
+        rest: np.ndarray | None = None,
+    ) -> Self:
         """The lattice is free of strain where its nodes have made the moves of `rest`."""
         matrices = aligned((len(lattice.cells), ROWS, LANES), blank=False)
         matrices[:] = np.float32(stiffness) * STIFFNESS

@@ -21,7 +21,7 @@ SLIDE_SHARE = 0.05  # of a far match's pull, that acts along the surface too
 LEAST_MISS, LEAST_LUMA_MISS = 0.12, 0.5
 OUTLIER = 3.0  # times the median miss, where a pull has half its weight
 LUMA_SHARE, LUMA_SLIP = 2.0, 0.3
-SET = 0.8  # the share of the strain so far that a stage takes as given
+HOLD = 3.5
 RIDGE = 1e-3
 
 
@@ -190,8 +190,10 @@ class Fit:
     def run(self, stage: Stage) -> None:
         self.refine(stage.lattice)
         spots = spots_of(self.sample(stage)[0], self.lattice)
-        stiffness = (stage.stiffness * (1 << self.lattice.scale)) ** 2
-        rest = self.moves * np.float32(SET)
+        # Until patches are small enough for colour to steer, a soft lattice would slide off it.
+        is_held = self.source.is_coloured and stage.scale > 2
+        stiffness = (stage.stiffness * (HOLD if is_held else 1) * (1 << self.lattice.scale)) ** 2
+        rest = self.moves.copy()  # so that a limb that was caught is not drawn back
         for _ in range(stage.rounds):
             moves = self.lattice.at(spots, self.moves)
             pulls = from_rest(self.pulls(stage, moves), moves)

@@ -19,28 +19,32 @@ from puncta.values.morton import distinct
 FAR, NEAR = True, False
 PLANS = {
     "fast": (
-        Stage(FAR, 5, 1000, 8, 0.5, 3),
-        Stage(FAR, 4, 2000, 6, 0.5, 3),
-        Stage(NEAR, 3, 6000, 6, 0.3, 2),
-        Stage(NEAR, 2, 16000, 5, 0.25, 3),
+        Stage(FAR, 5, 1000, 8, 0.2, 2),
+        Stage(FAR, 4, 2000, 6, 0.1, 4),
+        Stage(NEAR, 3, 6000, 6, 0.2, 2),
+        Stage(NEAR, 2, 20000, 5, 0.2, 3),
     ),
     "default": (
-        Stage(FAR, 5, 1500, 8, 0.5, 3),
-        Stage(FAR, 4, 4000, 7, 0.5, 3),
-        Stage(FAR, 4, 4000, 6, 0.5, 4),
-        Stage(NEAR, 3, 12000, 6, 0.3, 3),
+        Stage(FAR, 5, 1500, 8, 0.2, 2),
+        Stage(FAR, 5, 1500, 7, 0.1, 3),
+        Stage(FAR, 4, 4000, 6, 0.1, 3),
+        Stage(NEAR, 4, 4000, 6, 0.15, 2),
+        Stage(FAR, 4, 4000, 5, 0.15, 2),
+        Stage(NEAR, 3, 12000, 5, 0.2, 2),
         Stage(NEAR, 2, 30000, 5, 0.25, 3),
         Stage(NEAR, 1, 60000, 5, 0.2, 1),
-        Stage(NEAR, 1, 60000, 4, 0.15, 2),
+        Stage(NEAR, 1, 60000, 4, 0.2, 2),
     ),
     "best": (
-        Stage(FAR, 5, 1500, 8, 0.5, 4),
-        Stage(FAR, 4, 5000, 7, 0.5, 5),
-        Stage(FAR, 4, 5000, 6, 0.5, 6),
-        Stage(FAR, 3, 12000, 5, 0.5, 4),
-        Stage(NEAR, 3, 20000, 5, 0.4, 3, 20),
-        Stage(NEAR, 2, 60000, 5, 0.25, 5, 20),
-        Stage(NEAR, 1, 150000, 4, 0.15, 5, 20),
+        Stage(FAR, 5, 1500, 8, 0.2, 3),
+        Stage(FAR, 5, 1500, 7, 0.1, 5),
+        Stage(FAR, 4, 5000, 6, 0.1, 6),
+        Stage(NEAR, 4, 5000, 6, 0.15, 4),
+        Stage(FAR, 3, 12000, 5, 0.15, 4),
+        Stage(NEAR, 3, 20000, 5, 0.2, 4, 20),
+        Stage(NEAR, 2, 60000, 5, 0.2, 4, 20),
+        Stage(NEAR, 1, 160000, 5, 0.15, 2, 20),
+        Stage(NEAR, 1, 160000, 4, 0.15, 4, 20),
     ),
 }
 FEWEST_POINTS = 64
@@ -118,7 +122,7 @@ def worths(error: float, quality: float | None, usual_luma: float) -> tuple[floa
     """The bits that a point's squared miss costs: of a unit in height, and of a level in luma."""
     height = 1 / (20 + 240 * error**2.3)
     step = 0.0 if quality is None else 400 * math.exp(-quality / 22)
-    return height, 1.5 / (LUMA_NOISE * usual_luma**2 + 0.09 * step**2)
+    return height, 1 / (LUMA_NOISE * usual_luma**2 + 0.09 * step**2)
 
 
 def plain_shift(positions: np.ndarray, places: np.ndarray) -> np.ndarray | None:
