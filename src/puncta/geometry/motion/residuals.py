@@ -9,11 +9,12 @@ from puncta.geometry.motion.lattice import Lattice
 from puncta.jit import inline, kernel
 from puncta.nn.lanes import bit_length
 from puncta.stream.range_coder import (
+    COUNTER_BITS,
+    TOTAL,
     RangeCoder,
     code_choice,
     code_counted,
     code_uniform,
-    new_counters,
     with_room,
 )
 
@@ -21,9 +22,18 @@ MOVE_UNIT = 256  # of a node's move, to a unit of length
 STEPS = np.array([0, *((2 + number % 2) << number // 2 for number in range(2, 25))])
 """In 1 / MOVE_UNIT. A lattice with a step of 0 adds nothing."""
 MOST_BITS = 16  # of a residual
-SUPPORTS, BUSTLES = 3, 4
-ZEROS, SIGNS, SIZES = 0, 2 * SUPPORTS * BUSTLES, 2 * SUPPORTS * BUSTLES + 3
-COUNTERS = SIZES + BUSTLES * MOST_BITS
+SUPPORTS, BUSTLES, LEANS = 3, 5, 5
+ZEROS, SIGNS = 0, 2 * SUPPORTS * BUSTLES
+SIZES = SIGNS + LEANS
+FIRST_USES = 4  # how much the first odds count, as payloads are too short to learn them
+
+
+def first_counters() -> np.ndarray:
+    """The odds of a residual not being 0, of being negative, and of having one more bit."""
+    moving = np.multiply.outer([1, 2, 4, 6, 5, 6], [1, 2, 3, 3, 4]).ravel()
+    growing = np.repeat([18, 18, 22, 28, 44], MOST_BITS)
+    odds = np.concatenate([moving, [56, 48, 32, 16, 8], growing])
+    return (odds * (TOTAL // 64) << COUNTER_BITS | FIRST_USES).astype(np.int32)
 
 
 class Layer(NamedTuple):
@@ -65,10 +75,12 @@ def code_nodes(
                     cells += 1
                     lean, total = lean + tallies[cell, axis, 0], total + tallies[cell, axis, 1]
             support = int(cells > 2) + int(cells > 4)
-            bustle = int(total > 0) + int(total > cells) + int(total > 4 * cells)
+            bustle = int(total > 0) + int(2 * total > cells) + int(total > cells)
+            bustle += int(total > 3 * cells)
+            leaning = (int(lean != 0) + int(abs(lean) > cells)) * (1 if lean > 0 else -1)
             contexts = (
                 ZEROS + (has_moved * SUPPORTS + support) * BUSTLES + bustle,
-                SIGNS + 1 + int(lean > 0) - int(lean < 0),
+                SIGNS + LEANS // 2 + leaning,
                 SIZES + bustle * MOST_BITS,
             )
             value = code_residual(coder, counters, contexts, residuals[node, axis])
@@ -99,7 +111,7 @@ def refined(moves: np.ndarray, coarser: Lattice, lattice: Lattice) -> np.ndarray
 
 def decode_moves(coder: RangeCoder, lattices: Sequence[Lattice]) -> np.ndarray:
     """At the nodes of the last lattice, in 1 / MOVE_UNIT."""
-    counters, moves = new_counters(COUNTERS), np.zeros((len(lattices[0].nodes), 3), np.int64)
+    counters, moves = first_counters(), np.zeros((len(lattices[0].nodes), 3), np.int64)
     for depth, lattice in enumerate(lattices):
         moves = refined(moves, lattices[depth - 1], lattice) if depth else moves
         coder, layer = code_layer(coder, counters, lattice, None)

@@ -55,6 +55,7 @@ LEAST_UNIT, GREATEST_UNIT = 1e-30, 1e30
 SURFACE_FILL = 2.2  # points to a cell of two units, from which they count as a surface
 LEAST_MATCHED = 0.3  # of a frame, for the one before to be of use
 BLUR = 4.5  # the side of the finest patches of a lossy frame, in errors
+STILL = 1.0  # in errors: a smaller move is no reason to code a motion
 SHIFT_BITS = 100  # with what a frame saves by having no motion at all
 LUMA_NOISE = 12
 LUMA_WEIGHTS = 0.2126, 0.7152, 0.0722
@@ -120,7 +121,7 @@ def unit_of(positions: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
 
 def worths(error: float, quality: float | None, usual_luma: float) -> tuple[float, float]:
     """The bits that a point's squared miss costs: of a unit in height, and of a level in luma."""
-    height = 1 / (20 + 240 * error**2.3)
+    height = 1 / (20 + 170 * error**2.3)
     step = 0.0 if quality is None else 400 * math.exp(-quality / 22)
     return height, 1 / (LUMA_NOISE * usual_luma**2 + 0.09 * step**2)
 
@@ -167,7 +168,14 @@ def settled(fit: Fit, last: Stage, error: float, quality: float | None) -> Found
     usual = np.rint(np.median(moves[:, :: moves.shape[1] // 2048 + 1], axis=1))
     shift = min(np.zeros(3, np.float32), usual, key=cost_of)
     pulls = Pulls(metrics, times(metrics, moves - shift[:, None]))
-    return Found(shift * np.float64(box.unit), box, *encode_moves(fit.lattices, patches, pulls))
+    levels, residuals = encode_moves(fit.lattices, patches, pulls)
+    # Within its own error, a lossy frame of a still scene would be bent towards the truth.
+    rises = np.maximum(np.abs(dot(patches.normals, moves)) - STILL * error, 0)
+    stake = height * (misses.height_weights * rises**2).sum()
+    stake += luma * (misses.luma_weights * dot(patches.slopes, moves) ** 2).sum()
+    if stake < SHIFT_BITS + 8 * len(residuals):
+        return Found(np.zeros(3))
+    return Found(shift * np.float64(box.unit), box, levels, residuals)
 
 
 @np.errstate(all="ignore")

@@ -1,6 +1,7 @@
 """Chooses the residuals of a field that are worth their bits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -9,25 +10,31 @@ from puncta.geometry.motion.elastic import ROWS, Pulls, System, add_to_nodes, in
 from puncta.geometry.motion.fitting import spots_of
 from puncta.geometry.motion.lattice import Lattice
 from puncta.geometry.motion.residuals import (
-    COUNTERS,
     MOST_BITS,
     MOVE_UNIT,
     STEPS,
     Layer,
     code_layer,
+    first_counters,
     refined,
 )
 from puncta.geometry.motion.surface import Patches
 from puncta.jit import inline, kernel
 from puncta.nn.lanes import fma
 from puncta.nn.memory import get
-from puncta.stream.range_coder import bits_used, finish, new_counters, new_encoder
+from puncta.stream.range_coder import bits_used, finish, new_encoder
 
-STEP_BITS = 8.0  # what a miss of one step at a usual node is worth
-SWEEPS, SOLVES = 3, 10
+PLAN = (4, 400.0, 32.0), (2, 25.0, 32.0), (0, 1.0, 80.0)
+"""The lattices that are coded, by how far each is above the last. Coding all costs a third more.
+
+Each has the price of its bits, which is high where a finer one will mend its misses, and then what
+a miss of one step at a usual node is worth, at that price.
+"""
+SWEEPS, SOLVES, RIDGE = 5, 10, 4.0
+FEW_BYTES = 16
 LARGEST = (1 << MOST_BITS) - 1
 NUDGES = np.array([nudge for nudge in product((-1, 0, 1), repeat=3) if 0 < np.abs(nudge).sum() < 3])
-BITS = np.concatenate([[0], 3.2 + 1.8 * np.log2(np.arange(1, 64))])
+BITS = np.concatenate([[0], 4.2 + 1.8 * np.log2(np.arange(1, 64))])
 """What a residual of each size is taken to cost, over one of 0."""
 
 
@@ -49,18 +56,23 @@ def loss_from(block: np.ndarray, force: np.ndarray, x: float, y: float, z: float
 
 @kernel
 def nudge_nodes(
-    system: System, homes: np.ndarray, step: float, forces: np.ndarray, residuals: np.ndarray
+    system: System,
+    homes: np.ndarray,
+    step: float,
+    price: float,
+    forces: np.ndarray,
+    residuals: np.ndarray,
 ) -> None:
     """Give each node in turn the change that saves most. `forces` are those left unmet."""
     for node in range(len(homes)):
         a, b, c = residuals[node, 0], residuals[node, 1], residuals[node, 2]
         block, force, best = system.blocks[node], forces[node], (0, 0, 0)
-        least = bits_of(a, b, c)
+        least = price * bits_of(a, b, c)
         for nudge in range(len(NUDGES) + 1):
             x, y, z = -a, -b, -c
             if nudge < len(NUDGES):
                 x, y, z = NUDGES[nudge, 0], NUDGES[nudge, 1], NUDGES[nudge, 2]
-            cost = bits_of(a + x, b + y, c + z) + loss_from(
+            cost = price * bits_of(a + x, b + y, c + z) + loss_from(
                 block, force, x * step, y * step, z * step
             )
             if cost < least:
@@ -79,41 +91,57 @@ def nudge_nodes(
                 add_to_nodes(change, system.corners[cell], forces, system.scratch)
 
 
-def step_for(system: System) -> int:
+def step_for(system: System, worth: float) -> int:
     weights = np.einsum("naa->n", system.blocks).astype(np.float64)
     usual = np.square(weights).sum() / max(weights.sum(), 1e-30)
-    wanted = MOVE_UNIT * np.sqrt(STEP_BITS / max(usual, 1e-30))
+    wanted = MOVE_UNIT * np.sqrt(worth / max(usual, 1e-30))
     return 1 + int(np.abs(np.log(STEPS[1:] / wanted)).argmin())
 
 
-def layer_for(system: System, lattice: Lattice, moves: np.ndarray) -> tuple[Layer, float]:
+def layer_for(
+    system: System, lattice: Lattice, moves: np.ndarray, price: float, step_bits: float
+) -> tuple[Layer, float]:
     """The best to add to `moves`, and the bits that it saves before its own are counted."""
-    step = float(STEPS[number := step_for(system)] / MOVE_UNIT)
+    step = float(STEPS[number := step_for(system, price * step_bits)] / MOVE_UNIT)
     forces = system.forces - system.times((moves / MOVE_UNIT).astype(np.float32))
-    ideal = system.solve(forces, 0.1 / step**2, SOLVES)
+    ideal = system.solve(forces, 0.1 * price / step**2, SOLVES)
     # Bits grow slowly with size, so small residuals are held back harder than large ones.
-    ridge = 1 / (np.square(ideal) + 0.5 * step**2)
+    ridge = RIDGE * price / (np.square(ideal) + 0.5 * step**2)
     ideal += system.solve(forces - system.times(ideal) - ridge * ideal, ridge, SOLVES)
     residuals = np.rint(ideal / step).clip(SWEEPS - LARGEST, LARGEST - SWEEPS).astype(np.int64)
     left = forces - system.times((residuals * step).astype(np.float32))
     for _ in range(SWEEPS):
-        nudge_nodes(system, lattice.homes, step, left, residuals)
+        nudge_nodes(system, lattice.homes, step, price, left, residuals)
     return Layer(number, residuals), inner(residuals * step, forces + left)
+
+
+def encode_down_to(
+    lattices: Sequence[Lattice], system_at: Callable[[int], System]
+) -> tuple[float, bytes]:
+    """The bits that a field on these lattices saves over its own, and its payload."""
+    coder, counters, total = new_encoder(), first_counters(), 0.0
+    prices = {len(lattices) - 1 - above: terms for above, *terms in PLAN}
+    moves = np.zeros((len(lattices[0].nodes), 3), np.int64)
+    for depth, lattice in enumerate(lattices):
+        moves, layer = refined(moves, lattices[depth - 1], lattice) if depth else moves, None
+        if depth in prices:
+            best, saved = layer_for(system_at(depth), lattice, moves, *prices[depth])
+            bits = bits_used(code_layer(new_encoder(), counters.copy(), lattice, best)[0])
+            if saved > prices[depth][0] * bits:
+                layer, total = best, total + saved
+        coder, layer = code_layer(coder, counters, lattice, layer)
+        moves += STEPS[layer.step] * layer.residuals
+    return total - bits_used(coder), finish(coder)
 
 
 def encode_moves(lattices: Sequence[Lattice], patches: Patches, pulls: Pulls) -> tuple[int, bytes]:
     """How many lattices are worth coding, and their payload. `pulls` weigh misses in bits."""
-    coder, counters = new_encoder(), new_counters(COUNTERS)
-    moves, result = np.zeros((len(lattices[0].nodes), 3), np.int64), (0, b"")
-    for depth, lattice in enumerate(lattices):
-        moves = refined(moves, lattices[depth - 1], lattice) if depth else moves
-        system = System.of(lattice, spots_of(patches, lattice), pulls)
-        layer, saved = layer_for(system, lattice, moves)
-        trial = code_layer(new_encoder(), counters.copy(), lattice, layer)[0]
-        if saved > bits_used(trial):
-            coder = code_layer(coder, counters, lattice, layer)[0]
-            moves += STEPS[layer.step] * layer.residuals
-            result = depth + 1, finish(coder)
-        else:
-            coder = code_layer(coder, counters, lattice, None)[0]
+    system_at = cache(lambda at: System.of(lattices[at], spots_of(patches, lattices[at]), pulls))
+    most, result = 0.0, (0, b"")
+    for levels in range(1, len(lattices) + 1):
+        gain, payload = encode_down_to(lattices[:levels], system_at)
+        if gain > most:
+            most, result = gain, (levels, payload)
+        elif most and len(payload) > len(result[1]) + FEW_BYTES:
+            break
     return result
