@@ -37,14 +37,13 @@ SERIES_LOSSES = dict.fromkeys(
 )
 SERIES_SHAPES: dict[str, dict[str, Shape]] = {
     "default": {
-        STEPS: ((160, 32, 32), (0.02, 150, 4, 600, 2)),
-        RANGES: ((160, 96, 64), (0.01, 150, 8, 600, 2)),
-        READINGS: ((160, 64, 64), (0.015, 150, 8, 600, 2)),
+        STEPS: ((160, 32, 32), (0.006, 150, 4, 600, 2)),
+        RANGES: ((160, 96, 64), (0.003, 150, 8, 600, 2)),
+        READINGS: ((160, 64, 64), (0.0075, 150, 8, 600, 2)),
     },
-    "fast": {
-        STEPS: ((96, 32), (0.03, 150, 4, 300, 4)),
-        RANGES: ((96, 32), (0.02, 150, 4, 300, 4)),
-        READINGS: ((96, 32), (0.02, 150, 4, 300, 4)),
+    "fast": {  # forecasts of the steps would take more time than they are worth
+        RANGES: ((96, 32), (0.006, 150, 4, 150, 8)),
+        READINGS: ((96, 32), (0.01, 150, 4, 150, 8)),
     },
 }
 SERIES_COURSE = Course(rounds=24, clouds=36, steps=700, batch=1024, rate=3e-3)

@@ -99,7 +99,7 @@ class Task(NamedTuple):
 class Prior(NamedTuple):
     """What the frame before gives a channel. Steps come with the `openings` that fill it in."""
 
-    forecast: np.ndarray
+    forecast: np.ndarray | None
     openings: Openings | None
     net: Adapted | None
 
@@ -221,7 +221,7 @@ def code_channel(
     task = Task(Front.at_start(layout), values, leftovers, price, extent.low, extent.high)
     (forecast, openings, earlier), batch = prior or (None, None, None), Batch.blank()
     form, inputs, outputs, lesson = FORM, INPUTS, OUTPUTS, batch.lesson
-    if prior:
+    if forecast is not None:
         form, inputs, outputs = foresight.FORM, foresight.INPUTS, foresight.OUTPUTS
         name, lesson = name + PREDICTED, aligned((foresight.LESSON_ROWS, LANES))
     net = resumed_net(models[name], inputs, (outputs,), earlier)

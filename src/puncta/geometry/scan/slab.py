@@ -43,7 +43,9 @@ class Slab:
         prior = None
         if self.past:
             self.outlook = Outlook(self.past, self.sensor, groups)
-            prior = Prior(*self.outlook.of_steps(), self.inherited.get(STEPS))
+            is_foreseen = can_predict(models, STEPS)
+            forecast, openings = self.outlook.of_steps() if is_foreseen else (None, None)
+            prior = Prior(forecast, openings, self.inherited.get(STEPS))
         coded = code_channel(STEPS, models, self.layout, None, given, 0.0, prior)
         payload, steps = self.kept(STEPS, coded)
         sums = np.cumsum(steps, dtype=np.int64)
@@ -89,8 +91,8 @@ class Slab:
         return self.sensor.positions(self.groups.starts, self.ticks, ranges)
 
 
-def can_predict(models: Models) -> bool:
-    return any(RANGES + PREDICTED in model.nets for model in models.models)
+def can_predict(models: Models, name: str = RANGES) -> bool:
+    return any(name + PREDICTED in model.nets for model in models.models)
 
 
 def slabs_of(head: Head, past: Past | None) -> list[Slab]:
