@@ -2,16 +2,20 @@
 
 import numpy as np
 
+from puncta.geometry.motion.frames import Frame
 from puncta.geometry.motion.lattice import (
+    GREATEST_UNIT,
+    LEAST_UNIT,
     MOST_CELLS,
     WIDEST,
     Box,
     codes_at,
     lattices_over,
     occupied,
+    span_of,
 )
 from puncta.geometry.motion.residuals import MOVE_UNIT, decode_moves
-from puncta.geometry.motion.search import GREATEST_UNIT, LEAST_UNIT, Frame, search_field, span_of
+from puncta.geometry.motion.search import search_field
 from puncta.stream.range_coder import new_decoder
 from puncta.stream.wire import Cursor, damaged, reals, varint
 from puncta.values.reference import Reference

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from puncta.geometry.kd_tree import Search, Tree, build_tree, find_nearest, new_search
-from puncta.geometry.motion.elastic import Pulls, System
+from puncta.geometry.motion.elastic import STIFFNESS, TERMS, Pulls, System
 from puncta.geometry.motion.lattice import TICK_BITS, Lattice, Spots
 from puncta.geometry.motion.surface import LUMA, MASS, PLACE, Patches, Surface, dot, times
 from puncta.jit import kernel
@@ -130,7 +130,11 @@ class Misses(NamedTuple):
 class Fit:
     """The `source`'s moves so far, which are at the nodes of `lattice` and add to `shift`."""
 
-    def __init__(self, source: Surface, target: Surface, lattices: Sequence[Lattice]) -> None:
+    def __init__(
+        self, source: Surface, target: Surface, lattices: Sequence[Lattice], is_whole: bool
+    ) -> None:
+        """Unless it `is_whole`, the target is a tile, and the source goes on beyond its box."""
+        self.is_whole = is_whole
         self.source, self.target, self.lattices = source, target, lattices
         self.lattice, *self.finer = lattices
         self.moves = np.zeros((len(self.lattice.nodes), 3), np.float32)
@@ -165,6 +169,12 @@ class Fit:
         patches, side = self.sample(stage)[0], 1 << stage.scale
         if stage.is_far:
             moved = patches._replace(places=patches.places + self.origin + moves)
+            if not self.is_whole:
+                box = self.target.box
+                past = np.maximum(
+                    -moved.places, moved.places - ((box.high - box.low) / box.unit)[:, None]
+                )
+                moved = moved._replace(masses=moved.masses * (past.max(axis=0) < 1))
             reach = max(side, (1 << stage.lattice) / 4)
             return far_pulls(moved, *self.goal(stage), side, reach)
         misses = self.misses(stage, moves)
@@ -186,6 +196,13 @@ class Fit:
 
         if distance(places + shift[:, None]) < distance(places):
             self.moves += shift.astype(np.float32)
+
+    def strain(self) -> float:
+        """The median over the cells."""
+        terms = self.moves[self.lattice.corners].reshape(-1, TERMS) / (1 << self.lattice.scale)
+        terms = terms[:: len(terms) // 512 + 1]
+        squares = np.einsum("ci,ij,cj->c", terms, STIFFNESS[:TERMS, :TERMS], terms)
+        return float(np.sqrt(np.abs(np.median(squares))))
 
     def run(self, stage: Stage) -> None:
         self.refine(stage.lattice)

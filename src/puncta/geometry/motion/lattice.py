@@ -15,6 +15,7 @@ from puncta.values.morton import distinct, morton_codes, run_starts
 TICK_BITS = 4  # a tick is this fraction of a unit
 WIDEST = 1 << 20  # of a box, in units
 MOST_CELLS = 1 << 16  # of a lattice
+LEAST_UNIT, GREATEST_UNIT = 1e-30, 1e30
 OUTSIDE = (2 * WIDEST << TICK_BITS) - 1
 
 
@@ -39,6 +40,11 @@ class Box(NamedTuple):
         ticks = np.empty(places.shape, np.int32)
         count_ticks(places, self.low, self.high, (1 << TICK_BITS) / self.unit, ticks)
         return ticks
+
+
+def span_of(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Without NaN, and without the sign of -0.0, which only some processors would keep."""
+    return np.fmin.reduce(places, axis=1) + 0.0, np.fmax.reduce(places, axis=1) + 0.0
 
 
 @kernel

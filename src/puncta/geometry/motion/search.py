@@ -6,15 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puncta.formats.colour import SPELLINGS
-from puncta.geometry.lossy import Bounds
 from puncta.geometry.motion.elastic import Pulls
 from puncta.geometry.motion.fitting import Fit, Stage, spots_of
-from puncta.geometry.motion.lattice import MOST_CELLS, OUTSIDE, WIDEST, Box, codes_at, lattices_over
+from puncta.geometry.motion.frames import FEWEST_POINTS, Frame
+from puncta.geometry.motion.lattice import (
+    GREATEST_UNIT,
+    LEAST_UNIT,
+    MOST_CELLS,
+    WIDEST,
+    Box,
+    lattices_over,
+)
 from puncta.geometry.motion.surface import Surface, dot, times
 from puncta.geometry.motion.thrift import encode_moves
-from puncta.values.bits import spread_sample
-from puncta.values.morton import distinct
 
 FAR, NEAR = True, False
 PLANS = {
@@ -47,23 +51,12 @@ PLANS = {
         Stage(NEAR, 1, 160000, 4, 0.15, 4, 20),
     ),
 }
-FEWEST_POINTS = 64
 WHOLE_FRAME = 1.5  # times a tile's points, up to which the frame before is taken to match all of it
-STRAYS = 200  # one point in so many may lie far from the rest
 TILE_MARGIN = 64  # in units
-LEAST_UNIT, GREATEST_UNIT = 1e-30, 1e30
-SURFACE_FILL = 2.2  # points to a cell of two units, from which they count as a surface
 LEAST_MATCHED = 0.3  # of a frame, for the one before to be of use
+MOST_STRAIN = 0.35  # beyond which one thing has been forced into the shape of another
 BLUR = 4.5  # the side of the finest patches of a lossy frame, in errors
-STILL = 1.0  # in errors: a smaller move is no reason to code a motion
 SHIFT_BITS = 100  # with what a frame saves by having no motion at all
-LUMA_NOISE = 12
-LUMA_WEIGHTS = 0.2126, 0.7152, 0.0722
-
-
-class Frame(NamedTuple):
-    records: np.ndarray
-    places: np.ndarray
 
 
 class Found(NamedTuple):
@@ -73,57 +66,13 @@ class Found(NamedTuple):
     residuals: bytes = b""
 
 
-def lumas_of(records: np.ndarray) -> np.ndarray | None:
-    """From 0 to 255."""
-    names = {n.lower(): n for n in records.dtype.names or () if records.dtype[n].kind in "fiu"}
-    spelling = next((each for each in SPELLINGS if set(each) <= names.keys()), None)
-    if spelling is None:
-        return None
-    lumas = np.zeros(len(records), np.float32)
-    for name, weight in zip(spelling, LUMA_WEIGHTS, strict=True):
-        lumas += records[names[name]].astype(np.float32) * np.float32(weight)
-    if not 0 < (brightest := float(np.abs(lumas).max())) < 65536:
-        return None
-    return lumas * np.float32(255 if brightest < 1.01 else 1 if brightest < 256 else 1 / 257)
-
-
-def span_of(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Without NaN, and without the sign of -0.0, which only some processors would keep."""
-    return np.fmin.reduce(places, axis=1) + 0.0, np.fmax.reduce(places, axis=1) + 0.0
-
-
-def bulk_span(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The span, less any points that lie far from the rest."""
-    sample = spread_sample(places.T)
-    sample = np.sort(sample[~np.isnan(sample[:, 0])], axis=0)
-    if not len(sample):
-        return span_of(places)
-    first, last = sample[len(sample) // STRAYS], sample[-1 - len(sample) // STRAYS]
-    (low, high), room = span_of(places), (last - first).max()
-    return np.fmax(low, first - room), np.fmin(high, last + room)
-
-
-def unit_of(positions: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
-    """The step of the points' grid, or some power of two, doubled until they form a surface."""
-    least = float((high - low).max()) / WIDEST * 4
-    step = Bounds.of(np.ascontiguousarray(spread_sample(positions.T).T), False).step
-    unit = step if step >= least else 2.0 ** math.ceil(math.log2(least))
-    ticks = Box(low, high, unit).ticks(positions)
-    codes = distinct(codes_at(ticks, 0)[ticks[0] != OUTSIDE])
-    while len(codes) > FEWEST_POINTS:
-        parents = codes >> 3
-        parents = parents[np.concatenate([[True], parents[1:] != parents[:-1]])]
-        if len(codes) >= SURFACE_FILL * len(parents):
-            break
-        codes, unit = parents, 2 * unit
-    return unit
-
-
 def worths(error: float, quality: float | None, usual_luma: float) -> tuple[float, float]:
-    """The bits that a point's squared miss costs: of a unit in height, and of a level in luma."""
-    height = 1 / (20 + 170 * error**2.3)
+    """The bits that a point's squared miss costs: of a unit in height, and of a level in luma.
+
+    Both are fitted to what the coders save. Colour gains by its step, or else by its noise.
+    """
     step = 0.0 if quality is None else 400 * math.exp(-quality / 22)
-    return height, 1 / (LUMA_NOISE * usual_luma**2 + 0.09 * step**2)
+    return 1 / (20 + 170 * error**2.3), 1 / (12 * usual_luma**2 + 0.09 * step**2)
 
 
 def plain_shift(positions: np.ndarray, places: np.ndarray) -> np.ndarray | None:
@@ -143,7 +92,7 @@ def stages_for(effort: str, error: float) -> list[Stage]:
 
 
 def surfaces_of(frames: Sequence[Frame], boxes: Sequence[Box], scale: int) -> list[Surface]:
-    lumas = [lumas_of(frame.records) for frame in frames]
+    lumas = [frame.lumas() for frame in frames]
     is_coloured = all(each is not None for each in lumas)
     return [
         Surface(box, frame.places, each if is_coloured else None, scale)
@@ -156,7 +105,11 @@ def settled(fit: Fit, last: Stage, error: float, quality: float | None) -> Found
     patches, box = fit.sample(last)[0], fit.source.box
     moves = fit.lattice.at(spots_of(patches, fit.lattice), fit.moves)
     misses, matched = fit.misses(last, moves), LEAST_MATCHED * fit.target.mass
-    if not (np.isfinite(moves).all() and misses.height_weights.sum() > matched):
+    if not (
+        np.isfinite(moves).all()
+        and fit.strain() < MOST_STRAIN
+        and misses.height_weights.sum() > matched
+    ):
         return None
     height, luma = worths(error, quality, misses.usual_luma)
     metrics = misses.pulls(patches, height, luma * fit.source.is_coloured).metrics
@@ -170,7 +123,7 @@ def settled(fit: Fit, last: Stage, error: float, quality: float | None) -> Found
     pulls = Pulls(metrics, times(metrics, moves - shift[:, None]))
     levels, residuals = encode_moves(fit.lattices, patches, pulls)
     # Within its own error, a lossy frame of a still scene would be bent towards the truth.
-    rises = np.maximum(np.abs(dot(patches.normals, moves)) - STILL * error, 0)
+    rises = np.maximum(np.abs(dot(patches.normals, moves)) - error, 0)
     stake = height * (misses.height_weights * rises**2).sum()
     stake += luma * (misses.luma_weights * dot(patches.slopes, moves) ** 2).sum()
     if stake < SHIFT_BITS + 8 * len(residuals):
@@ -185,11 +138,11 @@ def search_field(
     """None if the two frames have little in common."""
     if (shift := plain_shift(now.places, before.places)) is not None:
         return Found(shift)
-    (low, high), (first, last) = bulk_span(now.places), bulk_span(before.places)
+    (low, high), (first, last) = now.bulk_span(), before.bulk_span()
     is_tiny = min(len(now.records), len(before.records)) < FEWEST_POINTS
     if is_tiny or not LEAST_UNIT * WIDEST < (high - low).max() < GREATEST_UNIT:
         return Found(np.zeros(3))
-    unit = unit_of(now.places, low, high)
+    unit = now.unit(low, high)
     if not (is_whole := len(before.records) < WHOLE_FRAME * len(now.records)):
         first = np.fmax(first, low - TILE_MARGIN * unit)
         last = np.fmin(last, high + TILE_MARGIN * unit)
@@ -205,7 +158,7 @@ def search_field(
     finest = min(stages[-1].lattice, box.top)
     while len(source[finest].codes) > MOST_CELLS:
         finest += 1
-    fit = Fit(source, target, lattices_over(source[finest].codes, finest, box.top))
+    fit = Fit(source, target, lattices_over(source[finest].codes, finest, box.top), is_whole)
     if is_whole:
         fit.start(stages[0])
     for stage in stages:
