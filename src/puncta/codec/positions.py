@@ -17,7 +17,7 @@ from puncta.geometry.scan import exact
 from puncta.geometry.scan.analysis import Analysis
 from puncta.geometry.scan.rings import storage_of
 from puncta.geometry.unifhid import exact as unifhid
-from puncta.geometry.voxels import Voxels, Walk, decode, start_encoding
+from puncta.geometry.voxels import Voxels, Walk, cubic_shifts, decode, start_encoding
 from puncta.nn.models import Models
 from puncta.stream.chunk import Chunk, Coder
 from puncta.stream.wire import damaged
@@ -26,7 +26,7 @@ from puncta.values.slabs import Slab
 from puncta.values.splits import Kind, choose_split
 from puncta.workers import Workers
 
-TRIAL_RECORDS = 16384
+TRIAL_RECORDS, STILL_SAMPLE = 16384, 256
 
 WALKS: dict[Coder, Walk] = {Coder.OCTREE: code_tree, Coder.UNIFHID: unifhid.code_tree}
 
@@ -103,9 +103,14 @@ def without_rings(
     if codec == "scan":
         return scan()
     voxels, rule = on_grid(records)
+    is_still = False
+    if reference and not voxels.is_dense() and stands_still(records, reference):
+        # The frame before tells even the bits that would otherwise be noise.
+        voxels = Voxels.sorted(voxels.axes, cubic_shifts(position_columns(records), voxels.axes))
+        is_still = not any(voxels.shifts) and (not rule or rule.is_exact)
     octree = partial(as_octree, records, voxels, rule, models, workers, deep, reference)
     is_plain = not any(voxels.shifts) and (rule.is_exact if rule else voxels.is_dense())
-    if is_plain or codec != "auto":
+    if is_plain or is_still or codec != "auto":
         return octree()
     if len(records) <= 2 * TRIAL_RECORDS:
         return min(map(finished, (octree(), scan())), key=size_of)
@@ -113,6 +118,15 @@ def without_rings(
     octree_trial = as_octree(sample, *on_grid(sample), models, workers)
     scan_trial = as_scan(sample, steps, models, workers)
     return octree() if size_of(octree_trial) <= size_of(scan_trial) else scan()
+
+
+@np.errstate(all="ignore")
+def stands_still(records: np.ndarray, reference: Reference) -> bool:
+    """Whether most of the points are exactly where the frame before has one."""
+    sample = np.array(position_columns(records[:: len(records) // STILL_SAMPLE + 1]), np.float64)
+    ours, theirs = (x + 1.4142135 * y + 2.7182818 * z for x, y, z in (sample, reference.places))
+    theirs.sort()
+    return bool(np.mean(theirs.take(np.searchsorted(theirs, ours), mode="clip") == ours) > 0.5)
 
 
 def finished(positions: Positions) -> Positions:
@@ -145,7 +159,7 @@ def as_octree(
     learnt: dict[str, Any] = {}
     past = past_of(reference, learnt)
     tree = start_encoding(voxels, position_columns(records), rows, models, workers, walk, past)
-    ordering = [workers.submit(order.pack, rule, voxels.traversal, *voxels.grid())] if rule else []
+    ordering = [workers.submit(voxels.pack_order, rule, past.places)] if rule else []
 
     def chunks() -> list[Chunk]:
         octree = Chunk(coder, position_numbers(records.dtype), (), tree(), learnt)

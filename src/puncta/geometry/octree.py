@@ -33,6 +33,7 @@ from puncta.geometry.neighbourhood import (
     split,
 )
 from puncta.geometry.past import NO_PAST, Past
+from puncta.geometry.stillness import Stillness, code_kept, note_outcome
 from puncta.jit import inline, kernel
 from puncta.nn.adapt import is_learning, learn
 from puncta.nn.carry import Adapted, resumed_net, take_over
@@ -139,20 +140,27 @@ def code_level(
     coder: RangeCoder,
     net: Net,
     batch: Batch,
-    known: tuple[Level, Hints, Echoes],
+    known: tuple[Level, Hints, Echoes, Stillness],
     sweep: tuple[np.ndarray, int, int],
     masks: tuple[np.ndarray, np.ndarray],
     samples: Samples,
 ) -> None:
     """Code each node's child mask. Decoding fills them in, and encoding reads them."""
-    (level, hints, echoes), (order, height, lanes), (all_masks, held) = known, sweep, masks
+    (level, hints, echoes, stillness), (order, height, lanes), (all_masks, held) = (
+        known,
+        sweep,
+        masks,
+    )
     is_hinted, is_echoed, inputs = len(hints.features) > 0, len(echoes.records) > 0, net.widths[0]
     filled, fertility = 0, 1.0
     for turn in range(len(order)):
         node = order[turn]
-        near = look_around(level, node, height, batch.words, filled)
         is_shaded = is_echoed and listen(echoes, level, node, filled)
-        if near or is_hinted or is_shaded:
+        kept = code_kept(coder, stillness, echoes, filled, all_masks[node]) if is_echoed else 0
+        near = 0 if kept else look_around(level, node, height, batch.words, filled)
+        if kept:
+            all_masks[node] = level.children[level.homes[node]] = kept
+        elif near or is_hinted or is_shaded:
             if is_hinted:
                 show_hints(hints, level, node, net.units[INPUTS:inputs], filled)
             batch.nodes[filled], held[filled] = node, all_masks[node]
@@ -177,6 +185,8 @@ def code_level(
                 all_masks[node] = level.children[level.homes[node]] = held[lane]
                 if is_hinted:
                     note_surprise(hints, level, node)
+                if is_echoed:
+                    note_outcome(stillness, echoes, lane, held[lane])
                 fertility += (count_bits(held[lane]) - fertility) / min(turn + 1, FERTILITY_MEMORY)
             filled = 0
 
@@ -213,7 +223,7 @@ class LevelCoder:
     def __init__(self, weights: Weights, most_inputs: int = INPUTS, earlier: object = None) -> None:
         self.net = resumed_net(weights, most_inputs, (len(TERMS),), earlier)
         self.weights, self.batch = weights, new_batch()
-        self.samples = new_samples()
+        self.samples, self.stillness = new_samples(), Stillness.new()
 
     def collect(self, models: Models, name: str, sizes: Sequence[int]) -> None:
         batches = sum(nodes // lanes_for(nodes) + 1 for nodes in sizes)
@@ -234,10 +244,10 @@ class LevelCoder:
             height,
             lanes_for(len(masks)),
         )
-        coder, held = with_room(coder, 8 * len(masks)), np.zeros(LANES, np.uint8)
-        code_level(
-            coder, self.net, self.batch, (level, hints, echoes), sweep, (masks, held), self.samples
-        )
+        coder, held = with_room(coder, 9 * len(masks)), np.zeros(LANES, np.uint8)
+        stillness = self.stillness._replace(outcomes=np.zeros(len(echoes.records), np.uint8))
+        known = level, hints, echoes, stillness
+        code_level(coder, self.net, self.batch, known, sweep, (masks, held), self.samples)
         return coder
 
 

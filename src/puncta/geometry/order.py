@@ -2,6 +2,7 @@
 
 Sorted and Morton orders are only named. Any other is coded as hops along the nearest of those,
 among the points not yet listed: short hops are cheap, and a shuffle costs no more than it must.
+If the records track those of the frame before, each hop starts from where its own one has gone.
 """
 
 from collections.abc import Sequence
@@ -24,13 +25,17 @@ from puncta.stream.range_coder import (
     with_room,
 )
 from puncta.stream.wire import damaged
+from puncta.values.bits import roughness
 from puncta.values.morton import MORTON_BITS, morton_codes, stable_order
 
 AXIS_ORDERS = list(permutations(range(3)))
 MORTON, UNNAMED, WITH_HOPS = 6, 12, 16  # the rules before MORTON are sorted orders
+TRACKED = 32
 GLANCE, NEARLY = 256, 0.98
 CLASS_BITS = 5
 SYMBOLS_PER_HOP = CLASS_BITS + 4
+
+NO_STARTS = np.zeros(0, np.int64)
 
 Cells = Sequence[np.ndarray]
 
@@ -125,12 +130,18 @@ def take(tree: np.ndarray, rank: int) -> int:
 
 @kernel
 def code_hops(
-    coder: RangeCoder, tree: np.ndarray, classes: np.ndarray, signs: np.ndarray, order: np.ndarray
+    coder: RangeCoder,
+    tree: np.ndarray,
+    counters: tuple[np.ndarray, np.ndarray],
+    starts: np.ndarray,
+    order: np.ndarray,
 ) -> None:
     """A hop is a length's number of bits, given the last one's, then a direction and the rest."""
-    rank, size, backward = 0, 0, 0
+    (classes, signs), rank, size, backward = counters, 0, 0, 0
     for turn in range(len(order)):
         left = len(order) - turn
+        if len(starts):
+            rank = starts[turn] - listed_before(tree, starts[turn])
         ahead = (order[turn] - listed_before(tree, order[turn]) - rank) % left
         is_backward = np.int64(2 * ahead >= left)
         length = left - 1 - ahead if is_backward else ahead
@@ -145,30 +156,58 @@ def code_hops(
         order[turn] = take(tree, rank)
 
 
-def run_hops(coder: RangeCoder, order: np.ndarray) -> None:
+def run_hops(coder: RangeCoder, order: np.ndarray, starts: np.ndarray) -> None:
     tree = np.zeros((1 << len(order).bit_length()) + 1, np.int32)
     classes, signs = new_counters(1 << 2 * CLASS_BITS), new_counters(2 << CLASS_BITS)
-    code_hops(coder, tree, classes, signs, order)
+    code_hops(coder, tree, (classes, signs), starts, order)
 
 
-def pack(rule: Rule, traversal: np.ndarray, cells: Cells, zeros: Sequence[int]) -> bytes:
-    """`traversal` gives the record at each of the octree's points."""
+def starts_from(places: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Where each of some `places`, in cells, falls among the Morton `codes` of a tree's points."""
+    cells = np.fmin(np.fmax(np.floor(places + 0.5), 0), (1 << MORTON_BITS) - 1)
+    return np.searchsorted(codes, morton_codes(cells))
+
+
+def pack(
+    rule: Rule,
+    traversal: np.ndarray,
+    cells: Cells,
+    zeros: Sequence[int],
+    starts: np.ndarray = NO_STARTS,
+) -> bytes:
+    """`traversal` gives the record at each of the octree's points.
+
+    `starts` are those of the frame before's records, if it has as many.
+    """
     if rule.is_exact:
         return bytes([rule.number])
     base = arranged(rule.number, [axis[traversal] for axis in cells], zeros)
-    hops = np.empty_like(traversal)
-    hops[traversal if base is None else traversal[base]] = np.arange(len(hops))
+    hops = places_in(traversal if base is None else traversal[base])
+    if len(starts) and roughness((own := places_in(traversal)) - starts) < roughness(np.diff(hops)):
+        first, hops = TRACKED, own
+    else:
+        first, starts = rule.number + WITH_HOPS, NO_STARTS
     coder = with_room(new_encoder(), SYMBOLS_PER_HOP * len(hops))
-    run_hops(coder, hops)
-    return bytes([rule.number + WITH_HOPS]) + finish(coder)
+    run_hops(coder, hops, starts)
+    return bytes([first]) + finish(coder)
 
 
-def unpack(payload: bytes, count: int) -> tuple[int, np.ndarray | None]:
+def places_in(order: np.ndarray) -> np.ndarray:
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
+
+
+def unpack(
+    payload: bytes, count: int, starts: np.ndarray = NO_STARTS
+) -> tuple[int, np.ndarray | None]:
     """The rule, and unless the records follow it, the place of each in its order."""
-    if not payload or payload[0] % WITH_HOPS > UNNAMED or payload[0] >= 2 * WITH_HOPS:
+    if not payload or payload[0] % WITH_HOPS > UNNAMED or payload[0] > TRACKED:
         raise damaged("the order of the points is impossible")
     if payload[0] < WITH_HOPS:
         return payload[0], None
+    if (is_tracked := payload[0] == TRACKED) and len(starts) != count:
+        raise damaged("the order of the points follows a frame of another size")
     hops = np.zeros(count, np.int64)
-    run_hops(new_decoder(payload[1:]), hops)
-    return payload[0] - WITH_HOPS, hops
+    run_hops(new_decoder(payload[1:]), hops, starts if is_tracked else NO_STARTS)
+    return UNNAMED if is_tracked else payload[0] - WITH_HOPS, hops

@@ -73,6 +73,14 @@ class Voxels:
             -axis.scale.zero >> shift for axis, shift in zip(self.axes, self.shifts, strict=True)
         ]
 
+    def pack_order(self, rule: order.Rule, places: np.ndarray | None) -> bytes:
+        """`places` are those of the frame before, in stored units."""
+        starts = order.NO_STARTS
+        if places is not None and places.shape[1] == len(self.codes) and not rule.is_exact:
+            cells = in_cells(places, [axis.scale for axis in self.axes], self.shifts)
+            starts = order.starts_from(cells, self.codes)
+        return order.pack(rule, self.traversal, *self.grid(), starts)
+
     def grid(self) -> tuple[list[np.ndarray], list[int]]:
         return [axis.cells for axis in self.axes], [axis.scale.zero for axis in self.axes]
 
@@ -219,7 +227,14 @@ def decode(
         workers.submit(decode_slab, *slab, depth, models, walk, past._replace(slab=number))
         for number, slab in enumerate(slabs)
     ]
-    hops = workers.submit(order.unpack, order_payload or bytes([order.UNNAMED]), count)
+
+    def unpack_order(payload: bytes) -> tuple[int, np.ndarray | None]:
+        if payload[0] != order.TRACKED or past.places is None:
+            return order.unpack(payload, count)
+        codes = np.concatenate([morton_codes(tree.result()) for tree in trees])
+        return order.unpack(payload, count, order.starts_from(past.places, codes))
+
+    hops = workers.submit(unpack_order, order_payload or bytes([order.UNNAMED]))
 
     def join_axis(axis: int) -> np.ndarray:
         limit, shift = scales[axis].scale.limit, shifts[axis]
