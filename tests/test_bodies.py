@@ -3,12 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
+from scipy.spatial import KDTree
 
 from puncta.meshes import Mesh, voxelize
 from puncta.meshes.mesh import UV, WHITE_TEXTURE
 from puncta.meshes.voxel_table import Voxels
 from puncta.training.bodies import KINDS, varied_cloud
 from puncta.training.samplers import halve, rasterise, scatter
+from puncta.training.takes import varied_take
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +36,16 @@ def test_every_kind_gives_about_the_points_asked_for_unique_and_sorted(ball, kin
     positions = records[["x", "y", "z"]].tolist()
     assert positions == sorted(set(positions))
     assert np.max(positions) < 2048
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_take_hands_on_each_frame_moved_onto_the_next(ball, seed):
+    first, second, third = varied_take(ball, np.random.default_rng(seed), 8000, 3, kind="raster")
+    assert first.before is None
+    assert third.before.records is second.records
+    assert third.records.tobytes() != second.records.tobytes()
+    voxels = np.stack([third.records[axis] for axis in "xyz"], axis=1)
+    assert np.median(KDTree(voxels).query(third.before.places.T)[0]) < 1
 
 
 def test_the_seed_alone_decides_the_cloud(ball):
