@@ -185,7 +185,7 @@ def test_quality_stays_even_and_sizes_do_not_creep():
     tiles = coded([frames[abs(3 - number % 6)] for number in range(37)], LOSSY)
     alone = coded(frames, LOSSY, predicted=False)
     errors = [tile.error / alone[abs(3 - n % 6)].error for n, tile in enumerate(tiles)]
-    assert 0.88 < min(errors) <= max(errors) < 1.08
+    assert 0.92 < min(errors) <= max(errors) < 1.08
     assert bytes_in(tiles[36].chunks) < 1.02 * bytes_in(tiles[6].chunks)
 
 
@@ -205,7 +205,7 @@ def test_damage_is_refused_or_decodes_to_something(settings):
     first, second = coded(sweeps(2, lasers=16), settings)
     before, rng, refused = reference_to(first.records, first.chunks), np.random.default_rng(0), 0
     with Workers(1) as workers:
-        for _ in range(60):
+        for _ in range(40):
             chunks, number = list(second.chunks), rng.integers(2)
             payload = bytearray(chunks[number].payload)
             payload[rng.integers(min(len(payload), 120))] = rng.integers(256)

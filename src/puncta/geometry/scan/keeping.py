@@ -3,7 +3,7 @@
 What is kept costs no bytes, and a still scene's ticks then recur.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +17,8 @@ STEP_SHARE = 0.5  # of their entropy, about what the nets leave of the azimuth's
 ROW_BITS = 10  # for each laser, of a trait that has changed
 SPARE_ERROR, FARTHEST_MISS = 0.12, 4.0  # in target errors
 # How far a lossy sweep's cells may be from those that would be chosen afresh, and still be kept.
-SPARE_SQUARE, SPARE_WIDTH, SPARE_STEP = 0.05, 0.1, 0.02
+SPARE_SQUARE, SPARE_WIDTH, SPARE_STEP = 0.05, 0.1, 0.03
+PACE, PACE_RATE, PACE_GAINS = "sweep pace", 0.5, (1.0, 1.35)
 
 
 class Columns(NamedTuple):
@@ -26,6 +27,17 @@ class Columns(NamedTuple):
     sensor: Sensor
     places: np.ndarray
     square: float
+
+
+class Pace(NamedTuple):
+    """Forecasts leave less of a range step as error, so the step grows to keep the quality even."""
+
+    key_miss: float  # in steps, of the last sweep that was coded alone
+    gain: float
+
+    def after(self, miss: float) -> Self:
+        wanted = min(max(self.key_miss / (miss + 1e-9), PACE_GAINS[0]), PACE_GAINS[1])
+        return self._replace(gain=self.gain + PACE_RATE * (wanted - self.gain))
 
 
 def is_like(sensor: Sensor, known: Sensor) -> bool:

@@ -14,7 +14,7 @@ from puncta.geometry.scan.analysis import are_returns
 from puncta.geometry.scan.calibration import Calibration, calibrate, whole
 from puncta.geometry.scan.groups import Groups, typical, wrapped
 from puncta.geometry.scan.head import Head
-from puncta.geometry.scan.keeping import Columns, kept_columns, kept_step, kept_within
+from puncta.geometry.scan.keeping import PACE, Columns, Pace, kept_columns, kept_step, kept_within
 from puncta.geometry.scan.past import TRACE, Past
 from puncta.geometry.scan.rings import FEWEST_POINTS, find_rings, storage_of
 from puncta.geometry.scan.sensor import AZIMUTH, MAX_TICK, STRIDE, TURN, Sensor
@@ -71,7 +71,8 @@ def encode(
     is_stray[rows[calibration.rings.rows[fits]]] = False
     if is_stray.mean() > MOST_STRAYS:
         return None
-    cells = cells_of(calibration, fits, error, known)
+    pace = points.bounds.inherited.get(PACE) if past else None
+    cells = cells_of(calibration, fits, error, known, pace.gain if pace else 1.0)
     if not cells.head.sensor.is_possible():
         return None
 
@@ -87,6 +88,8 @@ def encode(
     slabs = slabs_of(head, past)
     payloads, ranges = map(list, zip(*workers.map(code, slabs), strict=True))
     parts = placed(head, slabs, ranges, points.bounds, workers)
+    miss = math.sqrt(np.square(np.concatenate(ranges) - cells.ranges).mean())
+    points.bounds.keep({PACE: pace.after(miss) if pace else Pace(miss, 1.0)})
     if is_stray.any():
         strays = points._replace(positions=points.positions[:, is_stray])
         payload, decoded = rounding.encode(strays, error, effort, models, workers)
@@ -106,13 +109,12 @@ def placed(
 ) -> list[np.ndarray]:
     """Each slab's positions, from its smoothed `ranges`. Also leaves the sweep's trace."""
     pairs = list(zip(slabs, ranges, strict=True))
-    if bounds.learnt is not None:
-        bounds.learnt[TRACE] = trace_of(head, slabs, [slab.history(own) for slab, own in pairs])
+    bounds.keep({TRACE: trace_of(head, slabs, [slab.history(own) for slab, own in pairs])})
     return workers.map(lambda pair: pair[0].positions(pair[1]), pairs)
 
 
 def cells_of(
-    calibration: Calibration, fits: np.ndarray, error: float, known: Sensor | None
+    calibration: Calibration, fits: np.ndarray, error: float, known: Sensor | None, gain: float
 ) -> Cells:
     """Columns merge as far as their share of the error allows, and range takes what is left."""
     sensor = calibration.sensor._replace(azimuth_step=fine_enough_step(calibration, fits, error))
@@ -128,7 +130,7 @@ def cells_of(
     columns = Columns(sensor, (fine - groups.each(shifts)) / groups.each(strides), across)
     sensor, places, across = kept_columns(columns, known, groups, ranges, error)
     left = 1 - (across + np.square(calibration.misses[fits]).mean()) / error**2
-    step = kept_step(STEP_GAIN * error * math.sqrt(12 * max(left, LEAST_SHARE)), known)
+    step = kept_step(gain * STEP_GAIN * error * math.sqrt(12 * max(left, LEAST_SHARE)), known)
     sensor, ticks = sensor._replace(range_step=step), whole(places)
 
     order = np.argsort((groups.numbers() << 32) + ticks, kind="stable")
