@@ -22,11 +22,12 @@ from puncta.training.chance import happens, log_uniform, waves
 from puncta.training.examples import COLOURS
 from puncta.training.raht import cost_of, filter_loss
 from puncta.training.takes import Shot, Takes, ripples
-from puncta.training.trainer import Nets
+from puncta.training.trainer import Course, Nets
 from puncta.values.reference import Reference
 from puncta.workers import Workers
 
-TAKES = 200
+INTER_COURSE = Course(rounds=7, clouds=44, steps=1400, batch=2048, rate=2.5e-3)
+TAKES = 80
 SIZES = (50_000, 3), (50_000, 3), (25_000, 7), (8_000, 24)
 """Points and frames. Long takes show the errors that pile up in a frame before."""
 QUALITIES = 20, 92

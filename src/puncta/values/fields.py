@@ -1,7 +1,7 @@
 """Codes whole fields of a tile exactly, with a payload for each."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
@@ -9,9 +9,9 @@ import numpy as np
 
 from puncta.cloud import field_of
 from puncta.nn.models import Models
-from puncta.stream.wire import Cursor, blob, damaged, listed, varint
+from puncta.stream.wire import Cursor, damaged, listed, varint
 from puncta.values.coder import REFERENCES
-from puncta.values.history import WIDEST_CHANGING, Before, History, Link, learnt_by
+from puncta.values.history import Before, History, Link, learnt_by
 from puncta.values.references import choose_references
 from puncta.values.scales import Scale, StoredScale, pack_scale
 from puncta.values.scaling import Scaled, scaled
@@ -100,7 +100,7 @@ def start_encoding(
     def prepare(job: tuple[int, int, np.ndarray]) -> Column:
         field, column, values = job
         found = ready.get(field) or scaled(values, steps[field])
-        history = layouts[field].history(before, field, column, found.scale).suiting(found)
+        history = layouts[field].history(before, field, column, found.scale)
         return Column(field, found, pack_scale(found.scale, values, found.cells), history)
 
     jobs = [
@@ -125,9 +125,7 @@ def start_encoding(
                 plan, *parts = next(coded)
                 reads[column.field] |= {channels[source].field for source in plan.references}
                 data[column.field].append(listed(map(varint, plan.references)))
-                if plan.history.past:
-                    data[column.field].append(varint(plan.history.as_changes))
-                data[column.field] += [varint(part[0]) + blob(part[1]) for part in parts]
+                data[column.field] += [part.pack() for part in parts]
         histories = {f: [each.history for each in columns if each.field == f] for f in fields}
         learnt = {f: learnt_by(records.dtype, f, histories[f]) for f in fields}
         return [
@@ -171,9 +169,12 @@ def decode_fields(
             scales.append(StoredScale.read(cursor, dtype, len(records)))
             histories.append(layout.history(before, field, column, scales[-1].scale))
             if scales[-1].scale.limit > 1:
-                plans.append(read_plan(cursor, scales[-1].scale.limit, histories[-1], len(plans)))
+                references = cursor.listed(cursor.varint)
+                if len(references) > REFERENCES or max(references, default=-1) >= len(plans):
+                    raise damaged("a field refers to one that does not precede it")
+                plans.append(Plan(scales[-1].scale.limit, references, histories[-1]))
                 for own in parts:
-                    own.append(Part(bool(cursor.varint(1)), cursor.blob()))
+                    own.append(Part.read(cursor, plans[-1]))
         cursor.finish()
         layouts.append((field, layout, scales))
         learnt[field] = learnt_by(records.dtype, field, histories)
@@ -197,12 +198,3 @@ def decode_fields(
         else:
             layout.split.join(records, field, list(islice(columns, len(scales))))
     return learnt
-
-
-def read_plan(cursor: Cursor, limit: int, history: History, earlier: int) -> Plan:
-    references = cursor.listed(cursor.varint)
-    if len(references) > REFERENCES or max(references, default=-1) >= earlier:
-        raise damaged("a field refers to one that does not precede it")
-    if history.past and cursor.varint(most=int(limit <= WIDEST_CHANGING)):
-        history = replace(history, as_changes=True)
-    return Plan(limit, references, history)

@@ -10,15 +10,11 @@ import numpy as np
 
 from puncta.cloud import field_of
 from puncta.nn.memory import RECORD
-from puncta.values.bits import SAMPLE, bits_of, deviations, ordinals, roughness, runs_of
+from puncta.values.bits import SAMPLE, bits_of, deviations, ordinals, roughness
 from puncta.values.matches import GAP, Matches, by_place, by_row
 from puncta.values.reference import Reference
 from puncta.values.scales import MAX_LIMIT, FixedPoint, Grid, Scale, Table, Whole
-from puncta.values.scaling import Scaled
 from puncta.values.splits import Split
-
-WIDEST_CHANGING = MAX_LIMIT // 2
-CHANGES_SHARE = 0.8  # of the values' roughness: changes that are smoother are coded in their place
 
 
 class Link(IntEnum):
@@ -53,15 +49,7 @@ class History:
 
     earlier: Mapping[int, object] = field(default_factory=dict)
     past: Callable[[], PastCells] | None = None
-    as_changes: bool = False
     adapted: dict[int, object] = field(default_factory=dict)
-
-    def suiting(self, found: Scaled) -> "History":
-        if self.past is None or not 1 < found.scale.limit <= WIDEST_CHANGING:
-            return self
-        own = runs_of(found.cells).astype(np.int64)
-        changes = roughness(np.diff(own - runs_of(self.past().nearest)))
-        return replace(self, as_changes=changes < CHANGES_SHARE * roughness(np.diff(own)))
 
 
 @np.errstate(all="ignore")

@@ -8,15 +8,17 @@ import numpy as np
 from puncta.nn.lanes import LANES
 from puncta.nn.models import Models
 from puncta.stream.range_coder import finish, new_decoder, new_encoder
+from puncta.stream.wire import Cursor, blob, varint
 from puncta.values.bits import ordinals, roughness, runs_of
 from puncta.values.coder import Coded, Given, code_channel
 from puncta.values.contexts import Route, along_records, places_of, through_space
 from puncta.values.further import uses_wide_net
 from puncta.values.history import History, PastCells
-from puncta.values.scales import narrowest
+from puncta.values.scales import MAX_LIMIT, narrowest
 
 TWO_SLABS = 100_000  # points from which a second thread is worth restarting adaptation for
 SAMPLE = 4096
+CHANGES_SHARE = 0.7  # of the values' roughness
 
 
 class Plan(NamedTuple):
@@ -26,12 +28,26 @@ class Plan(NamedTuple):
     references: tuple[int, ...]
     history: History | None = None
 
+    @property
+    def may_change(self) -> bool:
+        """Whether it can be coded as changes since the frame before, which span twice as much."""
+        return bool(self.history and self.history.past) and 2 * self.limit <= MAX_LIMIT
+
 
 class Part(NamedTuple):
     """One channel of one slab."""
 
     follows_records: bool
     payload: bytes
+    as_changes: bool = False
+
+    def pack(self) -> bytes:
+        return varint(self.follows_records + 2 * self.as_changes) + blob(self.payload)
+
+    @classmethod
+    def read(cls, cursor: Cursor, plan: Plan) -> Self:
+        as_changes, follows_records = divmod(cursor.varint(3 if plan.may_change else 1), 2)
+        return cls(bool(follows_records), cursor.blob(), bool(as_changes))
 
 
 def slab_count(count: int) -> int:
@@ -83,17 +99,30 @@ class Slab:
             )
         return self.routes[follows_records]
 
-    def suits_records(self, cells: np.ndarray) -> bool:
-        """Space offers neighbours on all sides, so the previous record has to be clearly better."""
+    def best_route(self, cells: np.ndarray) -> tuple[bool, float]:
+        """Whether to follow the records, and how rough the cells then are.
+
+        Space offers neighbours on all sides, so the previous record has to be clearly better.
+        """
+        steps = np.diff(runs_of(cells).astype(np.int64))
+        in_records = min(roughness(steps), roughness(np.diff(steps)))
         if not self.positions:
-            return True
+            return True, in_records
         route = self.route(follows_records=False)
         turns = np.arange(0, len(cells), len(cells) // SAMPLE + 1)
         nearest = np.maximum(route.context.neighbours[turns + LANES, 0] - LANES, 0)
         in_space = roughness(cells[route.rows[turns]].astype(np.int64) - cells[route.rows[nearest]])
-        steps = np.diff(runs_of(cells).astype(np.int64))
-        in_records = min(roughness(steps), roughness(np.diff(steps)))
-        return in_records < max(in_space - 1, in_space / 2)
+        follows = in_records < max(in_space - 1, in_space / 2)
+        return follows, in_records if follows else in_space
+
+    def best_form(self, cells: np.ndarray, shifts: np.ndarray | None) -> tuple[np.ndarray, Part]:
+        """The cells or, where those are far smoother, their changes; and a part that says which."""
+        follows, size = self.best_route(cells)
+        if shifts is not None:
+            changes_follow, changes_size = self.best_route(changes := cells + shifts)
+            if changes_size < CHANGES_SHARE * size:
+                return changes, Part(changes_follow, b"", as_changes=True)
+        return cells, Part(follows, b"")
 
     def code(
         self, models: Models, plans: Sequence[Plan], given: Sequence[np.ndarray | Part]
@@ -112,26 +141,24 @@ class Slab:
     def code_one(
         self, models: Models, plan: Plan, item: np.ndarray | Part, references: Sequence[Coded]
     ) -> tuple[np.ndarray | Part, Coded]:
-        limit, history = plan.limit, plan.history or History()
-        given, shifts = Given(references, history.earlier.get(self.number)), None
-        if history.past:
-            past = PastCells(*(part[self.rows] for part in history.past()))
-            given = given._replace(past=past, repeats=past.nearest)
-            if history.as_changes:  # counted from the largest fall
-                shifts, limit = limit - 1 - past.nearest, 2 * limit - 1
-                given = given._replace(repeats=past.nearest + shifts)
+        history = plan.history or History()
+        past = history.past and PastCells(*(part[self.rows] for part in history.past()))
+        # A change counts from the largest fall.
+        shifts = plan.limit - 1 - past.nearest if past and plan.may_change else None
         if isinstance(item, Part):
-            coder, cells, follows = new_decoder(item.payload), None, item.follows_records
+            coder, cells, part = new_decoder(item.payload), None, item
         else:
-            cells = item[self.rows] if shifts is None else item[self.rows] + shifts
-            coder, follows = new_encoder(), self.suits_records(cells)
-        coder, coded, adapted = code_channel(
-            coder, models, self.route(follows), cells, limit, given
-        )
+            coder, (cells, part) = new_encoder(), self.best_form(item[self.rows], shifts)
+        repeats, limit = past and past.nearest, plan.limit
+        if part.as_changes:
+            repeats, limit = np.full(len(self.rows), limit - 1), 2 * limit - 1
+        given = Given(references, history.earlier.get(self.number), past, repeats)
+        route = self.route(part.follows_records)
+        coder, coded, adapted = code_channel(coder, models, route, cells, limit, given)
         history.adapted[self.number] = adapted
         if cells is not None:
-            return Part(follows, finish(coder)), coded
+            return part._replace(payload=finish(coder)), coded
         cells = coded.by_row(coded.values)
-        if shifts is not None:
+        if part.as_changes:
             cells = (cells - shifts) % plan.limit
         return narrowest(cells, plan.limit), coded
