@@ -34,6 +34,7 @@ from puncta.workers import Workers
 
 COLUMNS = 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64  # that may become one
 STRAY_MISS, MOST_STRAYS = 4.0, 0.25  # in target errors, and as a share of the points
+FEW_STRAYS = 0.03  # under this share, they are not worth a pass over the frame before
 ACROSS_SHARE = 0.55  # of the target error, what merging columns may take
 STEP_GAIN, LEAST_SHARE = 1.04, 0.3
 BIT_PRICE = 0.065  # in squared range steps
@@ -92,6 +93,8 @@ def encode(
     points.bounds.keep({PACE: pace.after(miss) if pace else Pace(miss, 1.0)})
     if is_stray.any():
         strays = points._replace(positions=points.positions[:, is_stray])
+        if is_stray.mean() < FEW_STRAYS:
+            strays = strays._replace(bounds=strays.bounds._replace(previous=None))
         payload, decoded = rounding.encode(strays, error, effort, models, workers)
         payloads, parts = [*payloads, payload], [*parts, decoded]
     return head.pack(past and past.trace.head) + b"".join(payloads), np.concatenate(parts, axis=1)
