@@ -8,13 +8,12 @@ import numpy as np
 from puncta.geometry.lossy import Bounds
 from puncta.geometry.voxel_search import REACH, Columns, Frame, list_ties
 
-RENEWED_SHARE = 0.2  # of the squared error: that which a frame's own bits have a say in
+RENEWED_SHARE = 0.15  # of the squared error: that which a frame's own bits have a say in
 WEAR = 0.06  # what guessing a surface again adds to it, even if nothing has moved
 FAR = 4  # in errors: a point that the reference misses by more is no worse for it
 NEAR, FEWEST_NEAR = 3, 0.2  # voxels more than that, and the share of points it must be so near
 SAMPLE = 30_000
-TRIMS, TRIM_GAIN = (0.6, 1.6), 1.5
-OVERSHOOTS = 0.5, 2.0
+TRIMS, OVERSHOOTS = (0.6, 1.6), (0.5, 2.0)
 
 
 class Pace(NamedTuple):
@@ -38,7 +37,7 @@ class Pace(NamedTuple):
         miss = float(np.clip(miss, *OVERSHOOTS))
         if is_key:
             return self._replace(overshoot=miss, trim=1.0)
-        trim = self.trim * (self.overshoot / miss) ** TRIM_GAIN
+        trim = self.trim * self.overshoot / miss
         return self._replace(trim=float(np.clip(trim, *TRIMS)))
 
     def leave(self, bounds: Bounds) -> None:
