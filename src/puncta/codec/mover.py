@@ -33,6 +33,7 @@ MOST_LOOSE_POINTS = 300_000  # the point branch holds about 1.5 kB for each
 FULLEST_SURFACE = 0.2  # the share of its box that it fills
 WORST_MISS = 2  # a learned coder's error, in target errors
 CLEAR_WIN = 1.5  # rounding's size, in a learned coder's
+PREDICTED_SHARE = 0.4  # of its size: what rounding seldom gets under with the frame before
 FEW_BYTES = 2000  # under this, it is luck how well a grid suits a shape
 STILL = 1.02  # the error at which the frame before is kept, in its key frame's
 LOST = 8  # a point this many target errors from every decoded one
@@ -185,6 +186,9 @@ class Mover:
         stored = positions_of(records, self.aim.aspect)[0]
         return Outcome(parts, records, Pairing.of(points.positions, stored, self.workers))
 
+    def size_of(self, grids: list[rounding.Cells], bounds: Bounds) -> int:
+        return len(rounding.smallest(grids, bounds, self.models, self.workers)[0])
+
     def beats_rounding(self, outcome: Outcome, points: Points) -> bool:
         """At the error that the learned coder reached. A sample settles it for most clouds."""
         first, *rest = outcome.parts
@@ -193,9 +197,12 @@ class Mover:
         if error > WORST_MISS * self.aim.error:
             return False
         grids = rounding.choices(points, max(error, self.aim.error / WORST_MISS))
-        if size < min(cells.least_bytes(self.models) for cells in grids):
+        least, bounds = min(cells.least_bytes(self.models) for cells in grids), points.bounds
+        if bounds.previous is not None:
+            least = PREDICTED_SHARE * (least or self.size_of(grids, bounds._replace(previous=None)))
+        if size < least:
             return True
-        rival = len(rounding.smallest(grids, points.bounds, self.models, self.workers)[0])
+        rival = self.size_of(grids, bounds)
         if CLEAR_WIN * size < rival:
             return True
         if size >= rival or rival > FEW_BYTES:

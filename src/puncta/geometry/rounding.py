@@ -51,6 +51,7 @@ class Cells(NamedTuple):
 
     def pack(self, past: Past, models: Models, workers: Workers) -> bytes:
         slabs = np.array_split(self.codes, slab_count(len(self.codes)))
+        past = past.with_shadows(self.depth)
 
         def tree(slab: int) -> bytes:
             return encode_slab(slabs[slab], self.depth, models, past=past._replace(slab=slab))
@@ -146,7 +147,7 @@ def decode(
         raise damaged("an octree has the wrong number of points")
     if not 0 < side < math.inf or depth > MORTON_BITS:
         raise damaged("a rounded octree has an impossible grid")
-    past = bounds.past(side if is_predicted else None, bounds.learnt)
+    past = bounds.past(side if is_predicted else None, bounds.learnt).with_shadows(depth)
 
     def tree(slab: int) -> np.ndarray:
         return decode_slab(*slabs[slab], depth, models, past=past._replace(slab=slab))

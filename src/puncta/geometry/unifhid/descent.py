@@ -5,14 +5,14 @@ import copy
 import numpy as np
 
 from puncta.geometry.hints import HINT_INPUTS, Hints
-from puncta.geometry.octree import INPUTS, TERMS, LevelCoder
+from puncta.geometry.octree import INPUTS, LevelCoder
 from puncta.geometry.past import NO_PAST, Past
 from puncta.geometry.unifhid.bottleneck import LARGEST, code_latents, new_trace
 from puncta.geometry.unifhid.modules import LATENTS, SHAPES, Stage
 from puncta.geometry.unifhid.nodes import Nodes
 from puncta.geometry.unifhid.source import Leaves, Tree, View
 from puncta.geometry.unifhid.style import GREATEST_PRICE, Mode, Style
-from puncta.nn.carry import Adapted, resumed_net
+from puncta.nn.carry import Adapted
 from puncta.nn.lanes import LANES
 from puncta.nn.models import Models
 from puncta.nn.sparse import ExactLayers, Features, matrices_of
@@ -37,11 +37,8 @@ class Descent:
     ) -> None:
         self.coder, self.nodes = coder, Nodes.root(origin)
         self.layers = ExactLayers(matrices_of(models[BACKBONE], SHAPES), workers)
-        self.octree = LevelCoder(models[HEAD], INPUTS + HINT_INPUTS)
-        self.head, self.past = models[HEAD], past
-        self.octree.net = resumed_net(
-            self.head, INPUTS + HINT_INPUTS, (len(TERMS),), past.recall(HEAD)
-        )
+        self.octree = LevelCoder(models[HEAD], INPUTS + HINT_INPUTS, past.recall(HEAD))
+        self.past = past
         self.view = tree and View.from_root(tree)
         self.reference = reference and View.from_root(reference)
         self.features: Features = None
@@ -82,7 +79,7 @@ class Descent:
 
     def leave_head(self) -> None:
         """For the next frame to go on with."""
-        self.past.leave(HEAD, Adapted(self.head, self.octree.net))
+        self.past.leave(HEAD, Adapted(self.octree.weights, self.octree.net))
 
     def code_choice(self, count: int, value: int) -> int:
         self.coder = with_room(self.coder, 1)
