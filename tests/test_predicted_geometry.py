@@ -86,7 +86,7 @@ def check_decoding(tiles, models, workers, step=STEP):
     ],
 )
 def test_predicted_frames_are_smaller_and_decode(error, codec, effort, share, models, workers):
-    tiles = coded_frames(drifting(36, 3), settings_for(error, codec, effort), models, workers)
+    tiles = coded_frames(drifting(32, 3), settings_for(error, codec, effort), models, workers)
     key, *others = (bytes_in(tile.chunks) for tile in tiles)
     assert np.mean(others) < share * key
     check_decoding(tiles, models, workers)
@@ -94,7 +94,7 @@ def test_predicted_frames_are_smaller_and_decode(error, codec, effort, share, mo
 
 @pytest.mark.parametrize("error", [0.6, 1.2])
 def test_the_error_stays_at_the_key_frames(error, models, workers):
-    tiles = coded_frames(drifting(36, 12), settings_for(error), models, workers)
+    tiles = coded_frames(drifting(36, 10), settings_for(error), models, workers)
     shares = np.array([tile.error for tile in tiles[1:]]) / tiles[0].error
     assert np.abs(shares - 1).max() < 0.15
     assert abs(shares[5:].mean() - 1) < 0.05

@@ -72,9 +72,9 @@ class Bounds(NamedTuple):
             raise damaged("lossy positions are predicted, but no frame precedes them")
         side *= self.step or 1
         is_near = is_within(self.previous, self.low - side, self.high + side)
-        places = self.previous.compress(is_near, axis=1)
+        near = self.previous if is_near.all() else self.previous.compress(is_near, axis=1)
         with np.errstate(all="ignore"):
-            places -= (self.low + (side - self.step) / 2)[:, None]
+            places = near - (self.low + (side - self.step) / 2)[:, None]
             places /= side
         return Past(places, self.inherited, learnt)
 

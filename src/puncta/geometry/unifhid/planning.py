@@ -49,14 +49,15 @@ ROUTES = {
 """By whether the surface has gaps, on which features would be wasted."""
 PREDICTED_ROUTES = {
     False: [
-        *ROUTES[False][:3],
+        *ROUTES[False][:2],
+        Route(2, {0.5: 1}, {0.33: 0.012, 0.4: 0.1, 0.435: 0.27, 0.47: 0.55}),
         Route(2, {0.54: 1}),
         Route(3, {1.03: 1}, {0.54: 0.02, 0.61: 0.04, 0.67: 0.1, 0.72: 0.2, 0.79: 0.35, 1.03: 1}),
     ],
     True: ROUTES[True],
 }
 """By the error of a key frame that is told as much."""
-FINEST_LIFTED = 0.72  # a predicted frame's finest cell, in its key frame's
+FINEST_LIFTED = 0.85  # a predicted frame's finest cell, in its key frame's
 
 POINT_CELL_AT_ERROR: Table = {0.3: 2.2, 0.6: 2.35, 1: 2.75, 1.8: 3.1}
 """In errors, for an error in spacings."""
