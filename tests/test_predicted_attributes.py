@@ -140,10 +140,12 @@ def test_a_ramp_is_carried_over_between_the_points():
     assert np.median(np.abs(result[:, 0] - (records["x"] - SLIDE[0]))) < 0.1
 
 
-@pytest.mark.parametrize("effort", ["fast", "default"])
-def test_moving_colour_takes_under_half_the_bytes_at_the_same_error(effort, workers):
+@pytest.mark.parametrize(("effort", "quality"), [("fast", 45), ("fast", 65), ("default", 65)])
+def test_moving_colour_takes_under_half_the_bytes_at_the_same_error(effort, quality, workers):
     frames = [painted(frame) for frame in range(3)]
-    (key, first), _, (chunks, last) = play(frames, LOSSY, workers, models_for(effort))
+    (key, first), _, (chunks, last) = play(
+        frames, LOSSY, workers, models_for(effort), quality=quality
+    )
     assert bytes_in(chunks) < bytes_in(key) / 2
     assert error_of(frames[2], last) < 1.25 * error_of(frames[0], first)
 

@@ -37,6 +37,7 @@ INTER = "-inter"  # ends the names of a predicted frame's nets
 SHAPES = (INPUTS, OUTPUTS, LESSON_ROWS), (INTER_INPUTS, INTER_OUTPUTS, INTER_LESSON_ROWS)
 FILTER_SHAPES = (FILTER_INPUTS, FILTER_OUTPUTS), (INTER_FILTER_INPUTS, INTER_FILTER_OUTPUTS)
 SIDES = 1.0, 1.26, 1.587  # the mean side of a cell, over the three splits of an octave
+COPIED_LEVELS = 3  # without a filter, so many silent levels take their past details as they are
 LARGEST_ROOT = 2**40
 
 
@@ -176,6 +177,8 @@ class Walk:
         """Code one signal, given each level's true means (empty in a decoder) and any past ones."""
         levels, channels = self.tree.levels, len(steps)
         last = len(levels) - 1 if last is None else last
+        if past and not self.filter:
+            last = min(last, len(levels) - 1 - min(COPIED_LEVELS, len(levels) - 1, *outline.silent))
         per_step, blank = (1 / steps).astype(np.float32), new_records(0)
 
         def stage_at(depth: int) -> Stage:
@@ -208,9 +211,13 @@ class Walk:
             if depth < last:
                 around = neighbours_below(family, below.level)
             stage = below
+        if past and last < len(levels) - 1:
+            means = self.tree.on_leaves(last, stage.nodes.means - past[last]) + past[-1]
+        else:
+            means = self.tree.on_leaves(last, stage.nodes.means)
         for channel, step in enumerate(steps):
-            stage.nodes.means[:, channel] *= np.float32(step)
-        return self.tree.on_leaves(last, stage.nodes.means)
+            means[:, channel] *= np.float32(step)
+        return means
 
     def code_details(
         self, stage: Stage, below: Stage, around: np.ndarray, is_silent: np.ndarray
