@@ -85,7 +85,7 @@ def originals():
 
     ball, oriented = clouds.ball(8), clouds.oriented(500)
     bare, doubled = puncta.Cloud(ball.positions), np.repeat(ball.records, 2)
-    sweeps = clouds.sweep(True, 8, 150), clouds.sweep(False, 8, 150)
+    sweeps = clouds.sweep(by_ring=True), clouds.sweep(by_ring=False)
     deep, scan = {"geometry_codec": "unifhid"}, {"geometry_codec": "scan"}
     yield from ((cloud, {}) for cloud in (ball, clouds.depth_view(30, 20), oriented, *sweeps))
     yield clouds.shuffled(puncta.Cloud.from_records(doubled)), {}
