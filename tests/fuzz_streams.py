@@ -28,7 +28,7 @@ from unittest.mock import patch
 
 import clouds
 import numpy as np
-from fuzz_files import mutated, seeds
+from fuzz_files import TARGETS, as_cloud, mutated, seeds
 
 import puncta
 from puncta.codec import decoder
@@ -81,8 +81,6 @@ def moving(cloud, frames=3):
 
 
 def originals():
-    from fuzz_files import as_cloud
-
     ball, oriented = clouds.ball(8), clouds.oriented(500)
     bare, doubled = puncta.Cloud(ball.positions), np.repeat(ball.records, 2)
     sweeps = clouds.sweep(by_ring=True), clouds.sweep(by_ring=False)
@@ -105,7 +103,7 @@ def originals():
     yield moving(sweeps[0], 2), {}
     yield moving(sweeps[1], 2), {"geometry_quality": 60, **scan}
     for suffix, data in seeds():
-        if suffix in (".laz", ".e57", ".npz", ".ply"):
+        if suffix in (".laz", ".e57", ".npz", ".ply", ".csv", ".ptx"):
             yield as_cloud(data, suffix), {}
 
 
@@ -241,7 +239,8 @@ def attempt(data, chance, pipeline):
         for _, stream, own in frames.played(pipeline):
             excerpt = Excerpt(stream, selection, own)
             if stream.layout or chance.random() < 0.05:
-                excerpt.write(io.BytesIO(), stream.layout.format if stream.layout else "ply", True)
+                own = [stream.layout.format] * len(TARGETS) if stream.layout else []
+                excerpt.write(io.BytesIO(), chance.choice([*TARGETS, *own]), True)
             else:
                 excerpt.cloud()
     except puncta.PunctaError:

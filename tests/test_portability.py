@@ -38,56 +38,31 @@ for cloud, options in [
 ]:
     data = puncta.encode(cloud, **options)
     print(hashlib.sha256(data + puncta.decode(data).records.tobytes()).hexdigest())
+from fuzz_streams import moving
+for cloud, options in [
+    (clouds.ball(12), {}),
+    (clouds.ball(12), {"quality": 60, "geometry_codec": "unifhid"}),
+    (clouds.sweep(by_ring=True), {}),
+]:
+    data = puncta.encode(moving(cloud), effort="fast", **options)
+    assert puncta.info(data).key_frames == 1
+    print(hashlib.sha256(data + puncta.open(data)[2].records.tobytes()).hexdigest())
 for codec in "raht", "raht-rlgr":
     data = puncta.encode(clouds.oriented(3000), attribute_quality=80, attribute_codec=codec)
     print(hashlib.sha256(data).hexdigest())
 """
 
-DAMAGE = """
-import dataclasses, warnings
-import clouds, numpy as np
-from puncta.attributes.options import Options
-from puncta.stream.chunk import Coder
-from puncta.codec.tile import TileSettings, encode_tile
-from puncta.codec.tile_decoder import decode_tile
-from puncta.codec.mover import Aim, Mover
-from puncta.errors import StreamError
-from puncta.geometry.spacing import Spacing
-from puncta.nn.models import Models
-from puncta.workers import Workers
-Mover.beats_rounding = lambda *_: True
-warnings.simplefilter("error", RuntimeWarning)
-rng, refused = np.random.default_rng(0), 0
-models = Models.for_effort("fast", lossy=True, deep=True)
-ball = clouds.ball(8)
-doubled = clouds.Cloud.from_records(np.repeat(ball.records, 2))
-exact = ball, clouds.shuffled(doubled), clouds.depth_view(30, 20), clouds.oriented(500)
-cases = [(cloud, TileSettings()) for cloud in exact]
-for coder in Coder.RAHT, Coder.RAHT_RLGR:
-    cases.append((exact[3], TileSettings(True, None, Options(coder), 70)))
-aim = Aim(0.02, Spacing(0.02, False), codec="scan")
-for settings in TileSettings(), TileSettings(aim=aim):
-    cases.append((clouds.sweep(by_ring=settings.aim is None), settings))
-cases.append((clouds.Cloud.from_records(clouds.flight(2500)), TileSettings(geometry_codec="scan")))
-bare = clouds.Cloud(ball.positions)
-cases.append((bare, TileSettings(True, geometry_codec="unifhid")))
-for error, is_solid in (0.4, True), (0.8, True), (0.8, False):
-    cases.append((bare, TileSettings(aim=Aim(error, Spacing(1.0, is_solid), codec="unifhid"))))
-with Workers(1) as workers:
-    for cloud, settings in cases:
-        chunks, records, *_ = vars(encode_tile(cloud.records, settings, models, workers)).values()
-        for _ in range(60 if cloud is bare else 200):
-            at = rng.integers(len(chunks))
-            data = bytearray(chunks[at].payload)
-            reach = len(data) if rng.random() < 0.5 else min(len(data), rng.choice([40, 400]))
-            data[rng.integers(reach)] = rng.choice([0, 1, 127, 255, rng.integers(256)])
-            changed = [*chunks]
-            changed[at] = dataclasses.replace(chunks[at], payload=bytes(data))
-            try:
-                decode_tile(changed, cloud.records.dtype, len(records), models, workers)
-            except StreamError:
-                refused += 1
-print(refused)
+DAMAGE = "import fuzz_streams; fuzz_streams.main(2500)"
+OVERRUN = """
+import numpy as np
+from puncta.jit import OPTIONS, njit
+from puncta.nn.memory import get, put
+copy = njit(**OPTIONS)(lambda rows, row: put(rows, 0, get(rows, row)))
+for row in 1, 2, -1:
+    try:
+        copy(np.zeros((2, 32), np.float32), row)
+    except IndexError:
+        print(row)
 """
 
 
@@ -117,7 +92,7 @@ def start_early():
 @pytest.fixture(scope="module")
 def native():
     hashes = run(SAME_BYTES)
-    assert len(set(hashes)) == 21
+    assert len(set(hashes)) == 24
     return hashes
 
 
@@ -131,8 +106,12 @@ def test_a_processor_with_no_vector_extensions_writes_the_same_bytes(native):
 
 
 def test_damaged_payloads_stay_in_bounds():
-    (refused,) = start_early()[1].result()
-    assert int(refused) > 100
+    decoded, *rest = start_early()[1].result()
+    assert rest == ["of", "2500", "were", "decoded"] and 500 < int(decoded) < 2000
+
+
+def test_the_bounds_checks_cover_vectors():
+    assert run(OVERRUN, NUMBA_BOUNDSCHECK="1") == ["2", "-1"]
 
 
 def test_a_spoilt_kernel_cache_is_renewed(tmp_path):

@@ -80,7 +80,7 @@ def train(
 
     course = replace(plan.course, **changes)
     trainer = Trainer(plan.start, plan.losses, course, checkpoint)
-    for losses in trainer.run(plan.draw, threads):
+    for losses in trainer.run(plan.draw, threads, plan.coder):
         bits = ", ".join(f"{net} {loss:.3f}" for net, loss in losses.items())
         terminal.say(f"round {trainer.done} of {course.rounds}, bits a sample: {bits}")
     for target, nets in zip(targets, trainer.nets().values(), strict=True):

@@ -105,6 +105,8 @@ class TilesHeader:
             kept_layout = formats.layout_of(*parts) if layout.format else None
         except FormatError as error:
             raise damaged(f"the source's header cannot be read: {error}") from None
+        if kept_layout and not _fits(kept_layout, dtype):
+            raise damaged("the header's fields are not those of its source")
         return cls(suffix, count, dtype, kept_layout, effort, loss, ModelNames(digests, own_model))
 
 
@@ -175,6 +177,16 @@ def _read_suffix(cursor: Cursor) -> str:
             f"the stream holds a {suffix} file, which this release does not know: upgrade puncta"
         ) from None
     return suffix
+
+
+def _fits(layout: Layout, dtype: np.dtype) -> bool:
+    """Whether the fields that the layout gives a meaning to have the types that this needs."""
+    whole = {*layout.labels, *(bits.field for bits in layout.bits.values())}
+    placing = layout.placement.fields if layout.placement else ()
+    return all(
+        not dtype[name].shape and (name not in whole or dtype[name].kind in "iu")
+        for name in {*whole, *placing} & set(names_of(dtype))
+    )
 
 
 def _pack_field(name: str, field: np.dtype) -> bytes:

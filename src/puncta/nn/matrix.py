@@ -9,7 +9,7 @@ from numba.core import cgutils
 from puncta.jit import inline, intrinsic
 from puncta.nn.functions import flush
 from puncta.nn.lanes import FLOAT_VECTOR, LANES, broadcast, call, fma, interleave
-from puncta.nn.memory import I64, data_of, get, put, row_at
+from puncta.nn.memory import I64, Elements, get, put
 
 ROW_MULTIPLE = 8
 
@@ -31,7 +31,7 @@ def multiply(_: Any, result: Any, scalars: Any, vectors: Any, shape: Any, add: A
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def unpack(position: int) -> list[Any]:
             array, *numbers = cgutils.unpack_tuple(builder, values[position])
-            return [data_of(context, builder, signature.args[position][0], array), *numbers]
+            return [Elements(context, builder, signature.args[position][0], array), *numbers]
 
         def offset(first: Any, index: Any, step: Any) -> Any:
             return builder.add(first, builder.mul(index, step))
@@ -44,18 +44,16 @@ def multiply(_: Any, result: Any, scalars: Any, vectors: Any, shape: Any, add: A
         sums = [cgutils.alloca_once(builder, FLOAT_VECTOR) for _ in range(block)]
         with cgutils.for_range_slice(builder, I64(0), rows, I64(block)) as (top, _):
             numbers = [builder.add(top, I64(row)) for row in range(block)]
-            slots = [
-                row_at(builder, target, offset(target_first, row, target_step)) for row in numbers
-            ]
-            starts = [builder.gep(left, [offset(left_first, row, row_step)]) for row in numbers]
+            slots = [target.row(offset(target_first, row, target_step)) for row in numbers]
+            starts = [offset(left_first, row, row_step) for row in numbers]
             for total, slot in zip(sums, slots, strict=True):
                 before = builder.load(slot, align=4)
                 builder.store(builder.select(values[4], before, FLOAT_VECTOR(None)), total)
             with cgutils.for_range(builder, terms) as term:
-                source = row_at(builder, right, offset(right_first, term.index, right_step))
+                source = right.row(offset(right_first, term.index, right_step))
                 vector = builder.load(source, align=4)
                 for total, start in zip(sums, starts, strict=True):
-                    scalar = builder.load(builder.gep(start, [builder.mul(term.index, term_step)]))
+                    scalar = builder.load(left.at(offset(start, term.index, term_step)))
                     operands = broadcast(builder, scalar), vector, builder.load(total)
                     builder.store(call(builder, "fma", *operands), total)
             for total, slot in zip(sums, slots, strict=True):

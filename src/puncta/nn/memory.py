@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from puncta.jit import intrinsic
 from puncta.nn.lanes import FLOATS, INTS, LANES, Vector, as_vector, shuffle
@@ -19,24 +20,30 @@ def vector_of(array: Any) -> Vector:
     return {types.float32: FLOATS, types.int32: INTS}[array.dtype]
 
 
-def data_of(context: Any, builder: Any, kind: Any, array: Any) -> Any:
-    return context.make_array(kind)(context, builder, array).data
+class Elements:
+    """Pointers into an array. They are checked whenever Numba's own indexing is."""
 
+    def __init__(self, context: Any, builder: Any, kind: Any, array: Any) -> None:
+        self._context, self._builder = context, builder
+        self._array = context.make_array(kind)(context, builder, array)
 
-def vector_at(builder: Any, data: Any, element: Any, length: int = LANES) -> Any:
-    kind = ir.VectorType(data.type.pointee, length)
-    return builder.bitcast(builder.gep(data, [element]), kind.as_pointer())
+    def at(self, element: Any, length: int = 1) -> Any:
+        builder = self._builder
+        if self._context.enable_boundscheck:
+            starts = builder.sub(self._array.nitems, I64(length - 1))
+            cgutils.do_boundscheck(self._context, builder, element, starts)
+        pointer = builder.gep(self._array.data, [element])
+        vector = ir.VectorType(pointer.type.pointee, length)
+        return pointer if length == 1 else builder.bitcast(pointer, vector.as_pointer())
 
-
-def row_at(builder: Any, data: Any, row: Any) -> Any:
-    return vector_at(builder, data, builder.mul(row, I64(LANES)))
+    def row(self, row: Any) -> Any:
+        return self.at(self._builder.mul(row, I64(LANES)), LANES)
 
 
 @intrinsic
 def get(_: Any, array: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        data = data_of(context, builder, array, values[0])
-        return builder.load(row_at(builder, data, values[1]), align=4)
+        return builder.load(Elements(context, builder, array, values[0]).row(values[1]), align=4)
 
     return vector_of(array)(array, types.int64), generate
 
@@ -44,17 +51,16 @@ def get(_: Any, array: Any, row: Any) -> Any:
 @intrinsic
 def put(_: Any, array: Any, row: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        data = data_of(context, builder, array, values[0])
         vector = as_vector(context, builder, values[2], value, vector_of(array))
-        builder.store(vector, row_at(builder, data, values[1]), align=4)
+        builder.store(vector, Elements(context, builder, array, values[0]).row(values[1]), align=4)
         return context.get_dummy_value()
 
     return types.void(array, types.int64, value), generate
 
 
 def element_at(context: Any, builder: Any, call: Any, values: Any) -> Any:
-    data = data_of(context, builder, call.args[0], values[0])
-    return builder.gep(data, [builder.add(builder.mul(values[1], I64(LANES)), values[2])])
+    elements = Elements(context, builder, call.args[0], values[0])
+    return elements.at(builder.add(builder.mul(values[1], I64(LANES)), values[2]))
 
 
 @intrinsic
@@ -84,13 +90,15 @@ def gather(_: Any, table: Any, indices: Any, first: Any, stride: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        records = data_of(context, builder, table, values[0])
-        picks = builder.gep(data_of(context, builder, indices, values[1]), [values[2]])
+        records = Elements(context, builder, table, values[0])
+        picks = Elements(context, builder, indices, values[1])
         parts = []
         for lane in range(LANES):
-            index = builder.load(builder.gep(picks, [builder.mul(values[3], I64(lane))]))
+            index = builder.load(
+                picks.at(builder.add(values[2], builder.mul(values[3], I64(lane))))
+            )
             start = builder.mul(builder.zext(index, I64), I64(RECORD))
-            parts.append(builder.load(vector_at(builder, records, start, RECORD), align=4))
+            parts.append(builder.load(records.at(start, RECORD), align=4))
         while len(parts) > 1:
             joined = range(2 * parts[0].type.count)
             pairs = zip(parts[::2], parts[1::2], strict=True)

@@ -105,8 +105,8 @@ class Models:
         names = [f"values-{effort}", exact, f"sweep-{exact}", f"survey-{effort}"]
         names += [f"raht-{effort}"] * lossy + ["unifhid"] * deep
         if predicted:
-            names += [f"octree-inter-{exact}", f"values-inter-{effort}", f"sweep-inter-{exact}"]
-            names += [f"raht-inter-{effort}"] * lossy
+            names += [f"octree-inter-{exact}", f"sweep-inter-{exact}"]
+            names += [f"raht-inter-{exact}"] * lossy
         chosen = [shipped_models()[name] for name in names if name in shipped_models()]
         if own and not any(name in model.nets for model in chosen for name in own.nets):
             raise SettingsError(

@@ -2,17 +2,35 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from puncta.codec.tile import encode_tile
 from puncta.errors import SettingsError
+from puncta.geometry.octree import PREDICTED_NET
 from puncta.nn.models import Models
 from puncta.training.examples import Corpus, own_files
 from puncta.training.losses import occupancy_loss, value_loss
+from puncta.training.predicted_octree import predicted_octree
 from puncta.training.raht import FAST_SHAPES, RAHT_LOSSES, RAHT_SHAPES, Bodies
+from puncta.training.raht_inter import (
+    INTER_COURSE,
+    INTER_LOSSES,
+    ColouredTakes,
+    code_take,
+    starting_nets,
+)
 from puncta.training.student import ALWAYS, Loss, Shape, untrained
 from puncta.training.surveys import FAST_SURVEY_SHAPES, SURVEY_LOSSES, SURVEY_SHAPES, Surveys
+from puncta.training.sweep_series import (
+    SERIES_COURSE,
+    SERIES_LOSSES,
+    Series,
+    code_series,
+    series_start,
+)
 from puncta.training.sweeps import SWEEP_LOSSES, SWEEP_SHAPES, Sweeps
 from puncta.training.trainer import Course, Draw, Nets, collect
 from puncta.training.widening import widened
@@ -44,6 +62,8 @@ class Recipe:
     losses: Mapping[str, Loss]
     draw: Draw
     course: Course
+    coder: Callable[..., object] = encode_tile
+    """Takes what was drawn, then the models and the workers."""
 
 
 def untrained_nets(shapes: Mapping[str, Mapping[str, Shape]]) -> Nets:
@@ -97,6 +117,20 @@ def sweeps(corpus: Path) -> Recipe:
     return Recipe(untrained_nets(SWEEP_SHAPES), SWEEP_LOSSES, Sweeps(corpus), course)
 
 
+def octree_inter(effort: str, corpus: Path) -> Recipe:
+    start, draw, course = predicted_octree(effort, corpus)
+    return Recipe(start, {PREDICTED_NET: occupancy_loss}, draw, course)
+
+
+def raht_inter(effort: str, corpus: Path) -> Recipe:
+    start, draw = starting_nets(effort), ColouredTakes(corpus)
+    return Recipe(start, INTER_LOSSES, draw, INTER_COURSE, code_take)
+
+
+def sweep_series(corpus: Path) -> Recipe:
+    return Recipe(series_start(), SERIES_LOSSES, Series(corpus), SERIES_COURSE, code_series)
+
+
 def fine_tuning(folder: Path, effort: str, reorder: bool) -> Recipe:
     shipped, draw = Models.for_effort(effort), own_files(folder, effort, reorder)
     wide = {WIDE: value_loss} if effort == "best" else {}
@@ -119,5 +153,10 @@ RECIPES: dict[str, Callable[[Path], Recipe]] = {
     "survey": survey,
     "survey-fast": survey_fast,
     "sweeps": sweeps,
+    "octree-inter": partial(octree_inter, "default"),
+    "octree-inter-fast": partial(octree_inter, "fast"),
+    "raht-inter": partial(raht_inter, "default"),
+    "raht-inter-fast": partial(raht_inter, "fast"),
+    "sweep-series": sweep_series,
 }
 """Each makes shipped models from the training corpus."""

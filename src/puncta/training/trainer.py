@@ -119,8 +119,9 @@ class Trainer:
                 if any(run.counts[1] for run in runs):
                     lessons = as_lessons(runs, teacher[name].layers[0].shape[1], self.device)
                     for model, nets in self.students.items():
-                        loss = nets[name].study(lessons, course.batch, course.rates(self.done))
-                        report[f"{model} {name}"] = loss / math.log(2)
+                        if name in nets:
+                            loss = nets[name].study(lessons, course.batch, course.rates(self.done))
+                            report[f"{model} {name}"] = loss / math.log(2)
                     del lessons
             self.checkpoint.finish_round()
             yield report
