@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ from puncta.training.sweep_series import (
     series_start,
 )
 from puncta.training.sweeps import SWEEP_LOSSES, SWEEP_SHAPES, Sweeps
-from puncta.training.trainer import Course, Draw, Nets, collect
+from puncta.training.trainer import Course, Nets, collect
 from puncta.training.widening import widened
 from puncta.values.further import WIDE, WIDE_INPUTS, WIDE_OUTPUTS
 
@@ -60,7 +61,7 @@ EXACT_SHAPES: dict[str, dict[str, Shape]] = {
 class Recipe:
     start: Nets
     losses: Mapping[str, Loss]
-    draw: Draw
+    draw: Callable[[np.random.Generator], tuple[Any, ...]]
     course: Course
     coder: Callable[..., object] = encode_tile
     """Takes what was drawn, then the models and the workers."""
