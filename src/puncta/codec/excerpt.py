@@ -63,6 +63,14 @@ def _meet(first: Box, second: Box) -> bool:
     return all(first[a] <= second[a + 3] and second[a] <= first[a + 3] for a in range(3))
 
 
+@np.errstate(all="ignore")
+def _rows_in(box: Box, cloud: Cloud) -> np.ndarray:
+    is_inside, (low, high) = np.ones(len(cloud), np.bool_), np.reshape(box, (2, 3))
+    for axis, column in enumerate(cloud.positions.T):
+        is_inside &= (column >= low[axis]) & (column <= high[axis])
+    return np.flatnonzero(is_inside)
+
+
 class Excerpt:
     def __init__(
         self, stream: Stream, selection: Selection, pipeline: Pipeline, whole_box: Box = ()
@@ -165,10 +173,7 @@ def _thinned(
         preview = Preview(whole_box, selection.level, layout)
     for run in runs:
         if selection.box:
-            is_inside, (low, high) = np.ones(len(run), np.bool_), np.reshape(selection.box, (2, 3))
-            for axis, column in enumerate(Cloud.from_records(run, layout).positions.T):
-                is_inside &= (column >= low[axis]) & (column <= high[axis])
-            run = take(run, np.flatnonzero(is_inside))
+            run = take(run, _rows_in(selection.box, Cloud.from_records(run, layout)))
         if len(run := preview.thinned(run) if preview else run):
             yield run
 
