@@ -155,8 +155,8 @@ class TiledStream(Placed):
         """For the next frame. Decodes what has not been."""
         if not may_be_kept(self.count, self.dtype):
             return None
-        self.is_kept, count = True, sum(1 for _ in self.runs(pipeline))
-        tiles = [self._decoded[place] for place in range(count)]
+        self.is_kept = True
+        tiles = [self._decoded[place] for place, _ in enumerate(self.runs(pipeline))]
         return Past(tiles, [*islice(self.tail(), MOST_TAIL_BLOCKS)])
 
     def check_fields(self, number: int, fields_by_chunk: list[tuple[int, ...]]) -> None:
