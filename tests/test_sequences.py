@@ -251,3 +251,15 @@ def test_a_writer_killed_in_mid_frame_keeps_every_finished_one(cli, folder):
     with puncta.open("log.pnc", "a", **FAST) as log:
         log.append(wave(3))
     assert puncta.verify("log.pnc", [*map(wave, range(4))]).frames == 4
+
+
+@pytest.mark.parametrize("loss", [{}, {"bpp": 5, "geometry_quality": "exact"}])
+def test_a_generator_may_reuse_its_arrays(loss):
+    def frames():
+        cloud = wave(0)
+        for _ in range(3):
+            yield cloud
+            cloud.records["x"] += 5
+
+    data = puncta.encode(frames(), **FAST, **loss)
+    assert [cloud["x"].min() for cloud in puncta.open(data)] == [0, 5, 10]

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -100,8 +101,10 @@ def _encode(clouds: Cloud | Iterable[Cloud], file: BinaryIO, settings: Settings)
     with Pipeline(settings.threads, scheduler=settings.scheduler) as pipeline:
         if isinstance(clouds, Cloud | np.ndarray | str) or not isinstance(clouds, Iterable):
             encode_stream(cloud_source(clouds), file, settings, pipeline)
-        elif isinstance(clouds, list | tuple) or settings.bpp:
-            frames = [Frame(at, "", cloud_source(cloud)) for at, cloud in enumerate(clouds)]
+        elif (is_held := isinstance(clouds, list | tuple)) or settings.bpp:
+            # A generator may give the same arrays again, with the next frame in them.
+            held = clouds if is_held else map(deepcopy, clouds)
+            frames = [Frame(at, "", cloud_source(cloud)) for at, cloud in enumerate(held)]
             encode_sequence(frames, file, settings, pipeline)
         else:
             recording = Recording(file, settings, pipeline)
