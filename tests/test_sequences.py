@@ -12,6 +12,7 @@ import pytest
 
 import puncta
 from puncta.codec import sequence_rate
+from puncta.codec.sources import FileSource
 
 FAST = {"effort": "fast"}
 
@@ -195,8 +196,9 @@ def test_a_recording_takes_clouds_and_files_and_goes_on_later(take):
         for _ in range(3):
             log.append(reused)
             reused.records["x"] += 1
-        with pytest.raises(puncta.PunctaError, match="another recording"):
-            puncta.open("log.pnc", "a")
+        for mode in "aw":
+            with pytest.raises(puncta.PunctaError, match="another recording"):
+                puncta.open("log.pnc", mode, force=True)
         with pytest.raises(OSError):
             log.append("missing.ply")
         log.append("frames/f3.ply.gz")
@@ -263,3 +265,13 @@ def test_a_generator_may_reuse_its_arrays(loss):
 
     data = puncta.encode(frames(), **FAST, **loss)
     assert [cloud["x"].min() for cloud in puncta.open(data)] == [0, 5, 10]
+
+
+def test_a_recording_refuses_a_file_that_is_still_growing_and_keeps_none_of_it(take, monkeypatch):
+    with puncta.open("log.pnc", "w", **FAST) as log:
+        log.append("frames/f1.ply")
+        before = Path("log.pnc").read_bytes()
+        monkeypatch.setattr(FileSource, "_size_and_time", lambda _: object())
+        with pytest.raises(puncta.FormatError, match="it changed"):
+            log.append("frames/f2.ply")
+        assert Path("log.pnc").read_bytes() == before

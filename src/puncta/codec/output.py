@@ -122,8 +122,14 @@ def growing_file(target: Path, goes_on: bool, force: bool) -> BinaryIO:
     if not goes_on:
         check_target(target, force=force)
         if force:
+            with suppress(OSError):
+                _locked(target, "rb").close()  # its writer would go on into a file with no name
             target.unlink(missing_ok=True)
-    file = target.open("r+b" if goes_on else "x+b")
+    return _locked(target, "r+b" if goes_on else "x+b")
+
+
+def _locked(target: Path, mode: str) -> BinaryIO:
+    file = target.open(mode)
     if sys.platform != "win32":
         import fcntl
 

@@ -1,5 +1,6 @@
 """A sequence that grows frame by frame, and keeps each finished frame whatever happens later."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -11,7 +12,7 @@ from puncta.codec.pipeline import Pipeline
 from puncta.codec.salvage import salvaged
 from puncta.codec.sequence_encoder import enter, naming, opening_for
 from puncta.codec.settings import Settings
-from puncta.codec.sources import Source
+from puncta.codec.sources import FileSource, Source
 from puncta.errors import SettingsError, StreamError
 from puncta.stream.envelope import Opening, close, size_of
 from puncta.stream.index import Extent, FrameIndex
@@ -61,25 +62,31 @@ class Recording:
         frames, file, box = self.index.frames, self._file, self.index.box
         frame = Frame(number := len(frames), self._names.claim(name) if name else "", source)
         try:
-            file.seek(self._end)
-            file.truncate()
+            self._cut_back()
             with naming(frame):
                 added = self._encoder.add(frame, file, self._pipeline, is_last=False)
             end = enter(self.index, added, self._end)
             file.flush()
             if self._settings.verify:
                 compare(self._follower.stream(number, self._pipeline), source, self._pipeline)
+            if isinstance(source, FileSource):
+                source.check_unchanged()
         except BaseException:
             del frames[number:]
             self.index.box = box
             self._encoder.forget()
             self._follower = self._follower.reading(file)
             self._names.release(frame.name)
+            with suppress(OSError):
+                self._cut_back()  # or a salvage would take it for a finished one
             raise
         self._end = end
 
-    def finish(self) -> None:
+    def _cut_back(self) -> None:
         self._file.seek(self._end)
         self._file.truncate()
+
+    def finish(self) -> None:
+        self._cut_back()
         index = replace(self.index, box=()) if self._has_unknown_box else self.index
         close(self._file, self._opening, index.pack())
