@@ -7,6 +7,7 @@ import sys
 import tracemalloc
 from pathlib import Path
 
+import laspy
 import numpy as np
 import pytest
 
@@ -275,3 +276,13 @@ def test_a_recording_refuses_a_file_that_is_still_growing_and_keeps_none_of_it(t
         with pytest.raises(puncta.FormatError, match="it changed"):
             log.append("frames/f2.ply")
         assert Path("log.pnc").read_bytes() == before
+
+
+def test_a_repeated_tile_lies_where_its_own_frame_puts_it(folder):
+    for number in range(2):
+        las = laspy.create(point_format=0)
+        las.change_scaling([1, 1, 1], [1000 * number, 0, 0])
+        las.X, las.Y, las.Z = wave(0).positions.astype("i4").T
+        las.write(f"{number}.las")
+    info = puncta.encode_file(["0.las", "1.las"], "take.pnc", fields="x,y,z", **FAST).info
+    assert (info.key_frames, info.box[0], info.box[3]) == (1, 0, 1047)

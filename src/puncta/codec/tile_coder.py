@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from puncta.cloud import Frame, frame_of, position_fields
+from puncta.cloud import Frame, Layout, frame_of, position_fields
 from puncta.codec import qualities
 from puncta.codec.buckets import Tiling, tiled
 from puncta.codec.header import ModelNames, TilesHeader
@@ -17,7 +17,7 @@ from puncta.codec.loss import Loss
 from puncta.codec.past import Past, may_be_kept
 from puncta.codec.pipeline import Pipeline
 from puncta.codec.rate import Plan
-from puncta.codec.records import copy_of
+from puncta.codec.records import box_of, copy_of
 from puncta.codec.settings import Settings, is_deep, number_of
 from puncta.codec.sources import CloudSource
 from puncta.formats.reader import Reader
@@ -148,7 +148,7 @@ class TileCoder:
             records = self.loss.apply(run, header.dtype)
             source_hash = hash_records(records) if is_kept or earlier else b""
             if number < len(earlier) and earlier[number].source_hash == source_hash:
-                return _repeated(earlier[number])
+                return _repeated(earlier[number], header.layout)
             job = self._held.get(number) or TileJob(
                 copy_of(records) if is_kept else records,  # a caller may reuse its arrays
                 header.layout,
@@ -187,6 +187,8 @@ class TileCoder:
         return sum(summary.estimated_bytes(quality) for summary in self.summaries)
 
 
-def _repeated(coded: "Coded") -> "Coded":
-    chunk = Chunk(Coder.REPEAT, (), (), b"")
-    return coded._replace(tile=replace(coded.tile, chunks=[chunk]), summaries=[])
+def _repeated(coded: "Coded", layout: Layout | None) -> "Coded":
+    """Another offset or pose puts the same records elsewhere."""
+    assert coded.past
+    tile = replace(coded.tile, chunks=[Chunk(Coder.REPEAT, (), (), b"")])
+    return coded._replace(tile=tile, box=box_of(coded.past.records, layout), summaries=[])
