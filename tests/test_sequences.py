@@ -286,3 +286,12 @@ def test_a_repeated_tile_lies_where_its_own_frame_puts_it(folder):
         las.write(f"{number}.las")
     info = puncta.encode_file(["0.las", "1.las"], "take.pnc", fields="x,y,z", **FAST).info
     assert (info.key_frames, info.box[0], info.box[3]) == (1, 0, 1047)
+
+
+@pytest.mark.parametrize("loss", [{}, {"bpp": 200}])
+def test_a_model_of_one_s_own_may_be_for_predicted_frames_alone(loss):
+    model = Path(puncta.__file__).parent / "models" / "octree-inter-default.safetensors"
+    data = puncta.encode([*map(wave, range(3))], model=model, verify=True, **FAST, **loss)
+    assert puncta.info(data).key_frames == 1
+    with pytest.raises(puncta.SettingsError, match="none of the model's nets"):
+        puncta.encode(wave(0), model=model, **FAST)

@@ -15,7 +15,7 @@ from puncta.codec.pipeline import Pipeline
 from puncta.codec.rate import Plan, Rate
 from puncta.codec.sequence_encoder import coded_groups, naming, opening_for, write_frames
 from puncta.codec.settings import Settings
-from puncta.codec.tile_coder import TileCoder
+from puncta.codec.tile_coder import Link, TileCoder
 from puncta.stream.envelope import size_of
 
 STRETCHES, STRETCH_FRAMES = 3, 4
@@ -40,7 +40,7 @@ class SequenceRate:
 
     def write(self) -> None:
         points, loss = sum(self._counts), self._loss
-        guide = TileCoder(self._settings, loss, self._pipeline, has_rival=False)
+        guide = TileCoder(self._settings, loss, self._pipeline, has_rival=False, link=Link())
         if loss.moved and points:
             with self._frames[int(np.argmax(self._counts))].source.open_reader() as reader:
                 guide.survey_whole(reader)

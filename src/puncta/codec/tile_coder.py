@@ -46,9 +46,9 @@ class Trail(NamedTuple):
 class Link(NamedTuple):
     """A frame's ties to its sequence."""
 
-    before: Trail | None
-    is_kept: bool
-    plan: Plan | None
+    before: Trail | None = None
+    is_kept: bool = False
+    plan: Plan | None = None
 
 
 class TileCoder:
@@ -63,7 +63,7 @@ class TileCoder:
         """Unless the whole source `has_rival` in zstd, each exact tile has."""
         self._tries_zstd = not (has_rival or loss.approximated or loss.moved)
         self.loss, self.pipeline, self.settings = loss, pipeline, settings
-        self.before, self._is_kept, plan = link or Link(None, False, None)
+        self.before, self._is_kept, plan = link or Link()
         self.quality = number_of(settings.attribute_quality)
         self.geometry_quality = number_of(settings.geometry_quality)
         self._spacing: Spacing | None = None
@@ -71,10 +71,11 @@ class TileCoder:
         is_learned = self._options is not None and self._options.coder is Coder.RAHT
         codec, effort, own = settings.geometry_codec, settings.effort, settings.model
         deep = is_deep(codec, effort) or (codec == "auto" and loss.moved)
-        models = Models.for_effort(
-            effort, own, lossy=is_learned, deep=deep, predicted=bool(self.before)
-        )
-        self.models = ModelNames(tuple(m.digest for m in models.models), own.data if own else b"")
+        models_for = partial(Models.for_effort, effort, lossy=is_learned, deep=deep)
+        # Refuses a model of no use. A key frame must not, if later frames would use it.
+        models_for(own, predicted=link is not None)
+        models = filter(None, (own, *models_for(predicted=bool(self.before)).models))
+        self.models = ModelNames(tuple(m.digest for m in models), own.data if own else b"")
         self.may_be_exact = settings.geometry_codec == "auto" and (
             self._options.may_be_exact if self._options else loss.moved
         )
