@@ -161,3 +161,20 @@ def test_a_recording_that_is_damaged_in_the_middle_is_not_cut_back(folder, take)
     with pytest.raises(puncta.StreamError, match="damaged before its end"):
         puncta.open("log.pnc", "a")
     assert Path("log.pnc").read_bytes() == data
+
+
+def test_frames_from_the_end_count_the_lost_ones(cli, folder, take):
+    data, frames = take
+    Path("take.pnc").write_bytes(flipped(data, frames[8].extent.offset + 8))
+    assert cli("decode", "take.pnc", "--salvage", "--frames", "-2:").status == 0
+    assert names_in("take") == ["000007.ply"]
+
+
+def test_what_another_stream_left_behind_costs_nothing(cli, folder, take):
+    data, frames = take
+    with puncta.open("other.pnc", "w", effort="fast") as other:
+        for time in range(4):
+            other.append(wave(time, 30 + time), f"another name {time}")
+    Path("take.pnc").write_bytes(data[: frames[1].extent.end] + Path("other.pnc").read_bytes())
+    assert cli("decode", "take.pnc", "--salvage").status == 0
+    assert names_in("take") == ["000000.ply", "000001.ply"]

@@ -89,7 +89,7 @@ def _suffix_for(format: str | None) -> str:
 def _places(found: Frames, frames: slice | int | str | None) -> list[int]:
     """`frames` goes by the frames' numbers, which a salvage leaves as they were."""
     numbers = [entry.number for entry in found.index.frames]
-    everything = range(numbers[-1] + 1 if numbers else 0)
+    everything = range(max(numbers[-1] + 1 if numbers else 0, found.written))
     try:
         asked = frames
         if isinstance(frames, str):

@@ -32,6 +32,8 @@ class Frames:
     opening: Opening | None = None
     """Of a single cloud that was salvaged."""
     is_salvaged: bool = False
+    written: int = 0
+    """How many frames there were, if a salvage found the index."""
 
     def __post_init__(self) -> None:
         self._described: tuple[int, bytes] = -1, WORDS
@@ -43,6 +45,10 @@ class Frames:
     def reading(self, file: BinaryIO) -> Self:
         """The same frames for another thread, which has its own `file`."""
         return replace(self, file=file)
+
+    def drop_last(self) -> None:
+        self.partial.pop(self.index.frames.pop().number, None)
+        self.__post_init__()
 
     def naming(self, place: int) -> AbstractContextManager[None]:
         if not self.is_sequence:

@@ -96,8 +96,20 @@ def _is_intact(file: BinaryIO, frame: Part, role: Role, inside: Sequence[Part]) 
     return False
 
 
+def _enters(frames: Frames, entry: FrameEntry, left: Index | None) -> bool:
+    """Checksums hold for another stream's frame too, such as a recovered disk leaves behind."""
+    frames.index.frames.append(entry)
+    frames.partial |= {entry.number: left} if left else {}
+    try:
+        frames.opened(len(frames) - 1)
+    except StreamError:
+        frames.drop_last()
+        return False
+    return True
+
+
 def _enter_frames(frames: Frames, index: FrameIndex | None, parts: Sequence[Part]) -> None:
-    entries, expected, last_whole = frames.index.frames, 0, None
+    expected, last_whole = 0, None
     for frame, (number, role, *_), inside in _by_frame(parts):
         is_key = role is not Role.PREDICTED
         if number < expected or not (is_key or last_whole == number - 1):
@@ -106,16 +118,17 @@ def _enter_frames(frames: Frames, index: FrameIndex | None, parts: Sequence[Part
         is_intact = _is_intact(frames.file, frame, role, inside)
         if not (is_intact or (left.tiles and role is not Role.WHOLE_FILE)):
             continue
+        entry = FrameEntry(number, is_key, Extent(frame.offset, frame.end))
+        if not _enters(frames, entry, None if is_intact else left):
+            continue
         frames.lost += [_span("frame", expected, number)] * (number > expected)
         if is_intact:
             last_whole = number
         else:
-            frames.partial[number] = left
             frames.lost.append(f"of frame {number:,}, {' and '.join(lost)}")
-        entries.append(FrameEntry(number, is_key, Extent(frame.offset, frame.end)))
         expected = number + 1
     if index:
-        frames.index.box, total = index.box, len(index.frames)
-        frames.lost += [_span("frame", expected, total)] * (total > expected)
+        frames.index.box, frames.written = index.box, len(index.frames)
+        frames.lost += [_span("frame", expected, frames.written)] * (frames.written > expected)
     else:
         frames.lost.append(f"the index, and any frames from {expected:,} on")
