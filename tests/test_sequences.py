@@ -60,7 +60,9 @@ def test_a_folder_comes_back_in_natural_order_under_its_names(cli, take):
     assert cli("decode", "take.pnc").status == 0
     assert (names_in("take")) == sorted(take)
     assert Path("take/f10.ply").read_bytes() == Path("frames/f10.ply").read_bytes()
-    assert cli("verify", "take.pnc", "--against", "frames").status == 0
+    assert cli("verify", "take.pnc", "--against", "frames")[::2] == (0, "")
+    puncta.write("frames/f12.ply", wave(12))
+    assert "lacks 1 of" in cli("verify", "take.pnc", "--against", "frames").err
     puncta.write("frames/f5.ply", wave(0), force=True)
     assert "frame 4: differs" in cli("verify", "take.pnc", "--against", "frames").err
 

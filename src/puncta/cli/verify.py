@@ -35,11 +35,21 @@ def verify(
                     info = puncta.verify(stream, against, threads=threads, progress=progress)
                 count = terminal.frames(info) + terminal.points(info.points)
                 pipes.finish(f"{stream}: intact, {count}" + f", matches {against}" * bool(against))
+            if against and against.is_dir():
+                _say_what_is_not_held(against, info.frames)
         except terminal.EXPECTED_ERRORS as error:
             terminal.report(error)
             failed = True
     if failed:
         raise Exit(1)
+
+
+def _say_what_is_not_held(folder: Path, frames: int) -> None:
+    """Someone may be about to delete the folder."""
+    from puncta import formats
+
+    if (others := len(formats.clouds_in(folder)) - frames) > 0:
+        terminal.warn(f"{folder}: the stream lacks {others:,} of the point cloud files there")
 
 
 def _streams(source: Path) -> list[Path]:
