@@ -134,3 +134,9 @@ def test_chunks_are_the_cloud_in_order(folder, mesh, tile_records):
         assert np.array_equal(np.concatenate(reds), mesh["red"][mesh["x"] <= 9])
     puncta.write("chunk.ply", chunks[0])
     assert len(puncta.read("chunk.ply")) == 625
+
+
+@pytest.mark.parametrize("level", [2.0, np.int64(2)])
+def test_a_level_may_be_any_whole_number(hill, level):
+    data = puncta.encode(hill, effort="fast")
+    assert len(puncta.decode(data, level=level)) == len(puncta.decode(data, level=2))

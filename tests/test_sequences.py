@@ -83,6 +83,7 @@ def test_one_frame_may_go_to_a_file_and_several_may_not(cli, take):
     assert np.array_equal(puncta.read("one.pcd").positions, wave(4).positions)
     for arguments, cause in [
         (("-o", "all.ply"), "11 frames need a folder"),
+        (("--frames", "2:4", "-o", "cut.pnc"), "unknown format"),
         (("--frames", "20:"), "none of its 11 frames"),
         (("--frames", "a:b"), "frames must be"),
     ]:

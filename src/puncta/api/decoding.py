@@ -15,7 +15,7 @@ from puncta.codec.decoder import Stream
 from puncta.codec.excerpt import BoxLike, Excerpt, Selection, selected
 from puncta.codec.frames import Frames
 from puncta.codec.info import Info, describe, describe_frames
-from puncta.codec.names import FrameNames, decoded_name, frame_stem, output_name
+from puncta.codec.names import FrameNames, decoded_name, frame_stem, is_stream, output_name
 from puncta.codec.output import Drafts, cloud_file
 from puncta.codec.pipeline import Pipeline, Progress
 from puncta.codec.settings import FieldNames
@@ -115,6 +115,8 @@ def _names_a_file(target: Path | None, frames: int) -> bool:
     try:
         formats.format_of(target)
     except FormatError:
+        if is_stream(target):  # a folder of that name would pass for a shorter sequence
+            raise
         return False
     if frames != 1:
         raise SettingsError(f"{frames:,} frames need a folder, and {target} is one file")

@@ -42,7 +42,8 @@ class Selection:
     def parse(cls, fields: FieldNames | None, box: BoxLike | None, level: int | None) -> Self:
         if level is not None and level not in range(MOST_LEVELS + 1):
             raise SettingsError(f"level must be a whole number, 0 to {MOST_LEVELS}, not {level!r}")
-        return cls(parse_fields(fields), () if box is None else _parse_box(box), level)
+        whole = None if level is None else int(level)  # 2.0, or one of NumPy's
+        return cls(parse_fields(fields), () if box is None else _parse_box(box), whole)
 
     @property
     def drops_points(self) -> bool:
