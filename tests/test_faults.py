@@ -69,7 +69,9 @@ import os, sys
 from puncta import cli
 from puncta.stream.container import TileWriter
 sys.argv, number = sys.argv[:-1], sys.argv[-1]
-TileWriter.finish = lambda self: os.kill(os.getpid(), int(number))
+stop, unlink = lambda *_: os.kill(os.getpid(), int(number)), os.unlink
+TileWriter.finish = stop
+os.unlink = lambda path: (str(path).endswith(".part") and stop(), unlink(path))  # impatiently
 cli.main()
 """
 
@@ -201,3 +203,18 @@ print(morton_codes(numpy.ones((3, 1)))[0])
         [sys.executable, "-c", script], capture_output=True, text=True, check=False
     )
     assert (done.stdout, done.stderr) == ("7\n", "")
+
+
+def test_frames_that_cannot_all_take_their_names_leave_none(folder, monkeypatch):
+    puncta.write("take.pnc", [wave(0, 4)] * 3)
+    rename = Path.replace
+
+    def interrupted(draft, target):
+        if target.name == "000001.ply":
+            raise KeyboardInterrupt
+        rename(draft, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        puncta.decode_file("take.pnc")
+    assert names_in(".") == ["take.pnc"]

@@ -1,9 +1,11 @@
 """The `puncta` command. Each command's module imports the library only when it runs."""
 
 import gc
+import math
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
 
 import typer
@@ -22,6 +24,8 @@ from puncta.cli import (
     view,
     voxelize,
 )
+
+TIDYING_SECONDS = 3  # in which a second Ctrl-C does not cut short the removal of drafts
 
 app = typer.Typer(
     help="Compress point clouds with learned models, exactly by default.",
@@ -53,9 +57,23 @@ def run(arguments: Sequence[str]) -> int:
     return 1
 
 
+def _unwind_on_signals() -> None:
+    """Being told to stop unwinds as Ctrl-C does, which removes an unfinished output."""
+    deaf_until = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal deaf_until
+        if (now := time.monotonic()) > deaf_until:
+            deaf_until = now + TIDYING_SECONDS
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:  # as it is in a background job
+        signal.signal(signal.SIGINT, interrupt)
+
+
 def main() -> None:
-    # Being told to stop unwinds as Ctrl-C does, which removes an unfinished output.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _unwind_on_signals()
     notices.on_compile(lambda: terminal.warn("compiling for this processor; later runs skip this"))
     # Arrow's own allocator reserves 1 GB of address space, which counts against a memory cap.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

@@ -5,7 +5,7 @@ import os
 import secrets
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self, cast
 
@@ -78,23 +78,30 @@ class Drafts:
         return self
 
     def __exit__(self, error: object, *details: object) -> None:
-        try:
-            for target, draft in self._drafts.items() if error is None else ():
-                with blaming_disk(target, draft):
-                    self._publish(draft, target)
-        finally:
-            for draft in self._drafts.values():
-                draft.unlink(missing_ok=True)
-            if error and self._made:
-                with suppress(OSError):
-                    self._made.rmdir()
+        with ExitStack() as undo:
+            undo.callback(self._discard)
+            if error is None:
+                for target, draft in self._drafts.items():
+                    with blaming_disk(target, draft):
+                        self._publish(draft, target, undo)
+                undo.pop_all()
 
-    def _publish(self, draft: Path, target: Path) -> None:
+    def _publish(self, draft: Path, target: Path, undo: ExitStack) -> None:
+        is_new = not os.path.lexists(target)
         if not self._force:
             # Claim the name, in case it was taken meanwhile. A hard link would do both steps
             # in one, but exFAT drives and many network shares have none.
             target.touch(exist_ok=False)
+        if is_new:
+            undo.callback(target.unlink, missing_ok=True)
         draft.replace(target)
+
+    def _discard(self) -> None:
+        for draft in [*self._drafts.values()]:
+            draft.unlink(missing_ok=True)
+        if self._made:
+            with suppress(OSError):
+                self._made.rmdir()
 
 
 @contextmanager
