@@ -176,7 +176,7 @@ def mutated_model(model, chance):
     nets = dict(model.nets)
     name = chance.choice(sorted(nets))
     layers, schedule = [*nets[name].layers], nets[name].schedule.copy()
-    at, kind = chance.randrange(len(layers)), chance.randrange(6)
+    at, kind = chance.randrange(len(layers)), chance.randrange(8)
     if kind == 0 and schedule.size:
         schedule.flat[chance.randrange(schedule.size)] = chance.choice([0, -1, 0.9, 1, 1e9, np.nan])
     elif kind == 1:
@@ -185,6 +185,8 @@ def mutated_model(model, chance):
         layers[at] = layers[at][..., : chance.choice([0, 1, 32])]
     elif kind == 3:
         layers[at] = layers[at][: chance.choice([0, 1, 32])]
+    elif kind in (6, 7):  # still a sound net, but with fewer inputs than its coder may count on
+        layers[0] = layers[0][..., : 32 * chance.randrange(layers[0].shape[-1] // 32 + 1)]
     elif kind == 4:
         del layers[at]
     else:

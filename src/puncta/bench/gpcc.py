@@ -140,6 +140,8 @@ def _contender(codec: str, setting: str, options: Options) -> Contender:
             given |= _whole_sequence(source)
         if key_interval > 1:
             given |= {"randomAccessPeriod": key_interval, "interPredictionEnabled": 1}
+            # The predicting transform's inter mode crashes on colour.
+            given["attributeInterPredictionEnabled"] = int(options.get("transformType") == 0)
             given |= OWN_MOTION if "planarModeIdcmUse" in options else {}
         return _step(stream, mode=0, uncompressedDataPath=_frames_of(source), **given | options)
 

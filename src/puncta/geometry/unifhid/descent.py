@@ -4,8 +4,8 @@ import copy
 
 import numpy as np
 
-from puncta.geometry.hints import HINT_INPUTS, Hints
-from puncta.geometry.octree import INPUTS, LevelCoder
+from puncta.geometry.hints import CHILDREN, FEATURES, HINT_INPUTS, Hints
+from puncta.geometry.octree import INPUTS, TERMS, LevelCoder
 from puncta.geometry.past import NO_PAST, Past
 from puncta.geometry.unifhid.bottleneck import LARGEST, code_latents, new_trace
 from puncta.geometry.unifhid.modules import LATENTS, SHAPES, Stage
@@ -15,11 +15,13 @@ from puncta.geometry.unifhid.style import GREATEST_PRICE, Mode, Style
 from puncta.nn.carry import Adapted
 from puncta.nn.lanes import LANES
 from puncta.nn.models import Models
+from puncta.nn.net import check
 from puncta.nn.sparse import ExactLayers, Features, matrices_of
 from puncta.stream.range_coder import RangeCoder, code_choice, with_room
 from puncta.workers import Workers
 
 BACKBONE, HEAD = "unifhid", "unifhid-octree"
+LEAST_HINTS = FEATURES + CHILDREN
 
 
 class Descent:
@@ -38,6 +40,7 @@ class Descent:
         self.coder, self.nodes = coder, Nodes.root(origin)
         self.layers = ExactLayers(matrices_of(models[BACKBONE], SHAPES), workers)
         self.octree = LevelCoder(models[HEAD], INPUTS + HINT_INPUTS, past.recall(HEAD))
+        check(models[HEAD], range(INPUTS + LEAST_HINTS, INPUTS + HINT_INPUTS + 1), (len(TERMS),))
         self.past = past
         self.view = tree and View.from_root(tree)
         self.reference = reference and View.from_root(reference)
