@@ -218,3 +218,12 @@ def test_frames_that_cannot_all_take_their_names_leave_none(folder, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         puncta.decode_file("take.pnc")
     assert names_in(".") == ["take.pnc"]
+
+
+def test_no_thread_reads_a_file_that_replaced_the_open_one(folder):
+    puncta.write("take.pnc", wave(0), effort="fast")
+    with puncta.open("take.pnc") as frames, ThreadPoolExecutor(1) as pool:
+        puncta.write("take.pnc", wave(1), effort="fast", force=True)
+        assert same(frames[0], wave(0))
+        with pytest.raises(puncta.StreamError, match="replaced"):
+            pool.submit(frames.read).result()

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import puncta
-from puncta.codec import sequence_rate
+from puncta.codec import motion, sequence_rate
 from puncta.codec.sources import FileSource
 
 FAST = {"effort": "fast"}
@@ -298,3 +298,15 @@ def test_a_model_of_one_s_own_may_be_for_predicted_frames_alone(loss):
     assert puncta.info(data).key_frames == 1
     with pytest.raises(puncta.SettingsError, match="none of the model's nets"):
         puncta.encode(wave(0), model=model, **FAST)
+
+
+@pytest.mark.parametrize("is_bent", [False, True])
+def test_fast_effort_searches_a_large_frame_s_colours_only_if_it_stood_still(monkeypatch, is_bent):
+    monkeypatch.setattr(motion, "FEWEST_UNSEARCHED", 1000)
+    reference = motion.reference_to(wave(0).records, [])
+    moved = reference._replace(places=reference.places * (1 + is_bent / 9) + 2)
+    assert np.isnan(motion.for_exact_fields(moved, "fast").places).all() == is_bent
+    assert motion.for_exact_fields(moved, "default") is moved
+    bent = puncta.Cloud.from_records(wave(1).records.copy())
+    bent.records["z"] += np.rint(bent["x"] * is_bent / 12)
+    assert puncta.info(puncta.encode([wave(0), bent], verify=True, **FAST)).key_frames == 1

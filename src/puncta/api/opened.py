@@ -18,7 +18,7 @@ from puncta.codec.names import frame_stem
 from puncta.codec.pipeline import Pipeline
 from puncta.codec.salvage import salvaged
 from puncta.codec.settings import FieldNames, Settings, check_threads
-from puncta.errors import SettingsError
+from puncta.errors import SettingsError, StreamError
 from puncta.formats.source import StrPath
 from puncta.workers import Workers
 
@@ -34,6 +34,7 @@ class Seat:
     def __init__(self, source: Path | Data, threads: int | None) -> None:
         self.process, self.file, self._threads = os.getpid(), stream_file(source), threads
         self.close = weakref.finalize(self, self.file.close)
+        self.identity = None if isinstance(source, Data) else os.fstat(self.file.fileno())[1:3]
         self.frames: Frames
         self._functions: StreamField | None = None
 
@@ -60,6 +61,7 @@ class Opened:
         self._threads, self._salvage, self._is_closed = threads, salvage, False
         self._local, self._seats = threading.local(), weakref.WeakSet[Seat]()
         seat = Seat(source if isinstance(source, Data) else Path(source), threads)
+        self._identity = seat.identity
         with naming(source):
             self._frames = salvaged(seat.file) if salvage else open_frames(seat.file)
             self._enter(seat)
@@ -70,6 +72,8 @@ class Opened:
         return Opened, (self._source, self._threads, self._salvage)
 
     def _enter(self, seat: Seat) -> Seat:
+        if seat.identity != self._identity:
+            raise StreamError("it has been replaced since it was opened")
         seat.frames, self._local.seat = self._frames.reading(seat.file), seat
         self._seats.add(seat)
         return seat

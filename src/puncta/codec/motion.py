@@ -14,6 +14,7 @@ from puncta.stream.chunk import Chunk, Coder
 from puncta.values.reference import Reference
 from puncta.workers import Workers
 
+FEWEST_UNSEARCHED, MOVE_SAMPLE, STILL_SHARE = 50_000, 1000, 0.3
 FOLLOWERS = {Coder.RIGID_MOTION: rigid.follow, Coder.MOTION: field.follow}
 
 
@@ -55,6 +56,20 @@ def find_motion(
 def followed(motion: Chunk, before: Reference, workers: Workers) -> Reference:
     """An empty payload moves nothing."""
     return FOLLOWERS[motion.coder](motion.payload, before, workers) if motion.payload else before
+
+
+def for_exact_fields(reference: Reference | None, effort: str) -> Reference | None:
+    """At fast effort, a large frame is searched by place only if much of it moved as one piece.
+
+    Elsewhere that saves about 2% of the exact fields, and takes half as long again.
+    """
+    if reference is None or effort != "fast" or len(reference.records) < FEWEST_UNSEARCHED:
+        return reference
+    step = len(reference.records) // MOVE_SAMPLE
+    moves = reference.places[:, ::step] - places_of(reference.records[::step])
+    if np.unique(moves, axis=1, return_counts=True)[1].max() > STILL_SHARE * MOVE_SAMPLE:
+        return reference
+    return reference._replace(places=np.broadcast_to(np.nan, reference.places.shape))
 
 
 def led_by(motion: Chunk, chunks: Sequence[Chunk]) -> list[Chunk]:

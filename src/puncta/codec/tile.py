@@ -13,7 +13,7 @@ from puncta.attributes.options import Options
 from puncta.cloud import field_of
 from puncta.codec import fallback
 from puncta.codec.field_chunks import FieldEncoder, attribute_order
-from puncta.codec.motion import find_motion, followed, led_by
+from puncta.codec.motion import find_motion, followed, for_exact_fields, led_by
 from puncta.codec.mover import Aim
 from puncta.codec.moving import move
 from puncta.codec.positions import (
@@ -149,7 +149,7 @@ class TileEncoder:
         self.surveyed = set(attribute_order(records.dtype)) - taken if survey else set()
         self.records, self.source_rows = records, positions.source_rows
         self.models, self.workers, self.uses_octree = models, workers, positions.uses_octree
-        self.reference = settings.reference
+        self.reference = for_exact_fields(settings.reference, settings.effort)
         self.position_chunks, self.sweep = cache(positions.chunks), positions.sweep
         self.field_chunks = cache(self.start_exact(records, taken))
         is_free = options is not None and options.may_be_exact
