@@ -12,6 +12,7 @@ from las_files import copc, survey
 import puncta
 from puncta.codec.decoder import open_stream
 from puncta.stream.container import Container
+from puncta.values import slabs
 
 
 def inside(cloud, box):
@@ -140,3 +141,36 @@ def test_chunks_are_the_cloud_in_order(folder, mesh, tile_records):
 def test_a_level_may_be_any_whole_number(hill, level):
     data = puncta.encode(hill, effort="fast")
     assert len(puncta.decode(data, level=level)) == len(puncta.decode(data, level=2))
+
+
+@pytest.mark.parametrize("kind", ["u1", "u2", "f4"])
+def test_a_box_skips_the_slab_that_it_misses_unless_it_has_raw_digits(monkeypatch, hill, kind):
+    monkeypatch.setattr(slabs, "TWO_SLABS", 1000)
+    monkeypatch.setattr(slabs, "SAMPLE", 100)
+    grain = np.random.default_rng(0).random(len(hill))
+    values = ((hill["red"] + grain) * {"u1": 1, "u2": 300}.get(kind, 1e11)).astype(kind)
+    cloud, coded, code = puncta.Cloud(hill.positions, value=values), [], slabs.Slab.code
+    data = puncta.encode(cloud, effort="fast")
+    monkeypatch.setattr(slabs.Slab, "code", lambda *given: coded.append(1) or code(*given))
+    for box in (0, 0, 0, 9, 9, 99), (40, 40, 0, 49, 49, 99):
+        assert puncta.decode(data, box=box).records.tobytes() == inside(cloud, box).tobytes()
+    assert len(coded) == (4 if kind == "f4" else 2)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_box_of_any_fields_is_that_of_the_whole(monkeypatch, hill, seed):
+    monkeypatch.setattr(slabs, "TWO_SLABS", 1000)
+    monkeypatch.setattr(slabs, "SAMPLE", 100)
+    rng, fields = np.random.default_rng(seed), {}
+    for name in "ab":
+        kind = np.dtype(rng.choice(["u1", "i2", "u2", "i4", "u8", "f4", "f8"]))
+        smooth = (
+            (hill["red"] + 3 * rng.random(len(hill)))
+            * 0.4
+            * 2.0 ** rng.integers(kind.itemsize * 8 - 7)
+        )
+        fields[name] = (smooth.round() if rng.random() < 0.5 else smooth).astype(kind)
+    cloud = puncta.Cloud(hill.positions, **fields)
+    data = puncta.encode(cloud, effort="fast")
+    for box in (0, 0, 0, 9, 9, 99), (40, 40, 0, 49, 49, 99):
+        assert puncta.decode(data, box=box).records.tobytes() == inside(cloud, box).tobytes()

@@ -1,6 +1,7 @@
 """Reads one cloud of either body back as runs of records and a tail, checking all on the way."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, BinaryIO
@@ -15,7 +16,7 @@ from puncta.codec.loss import Loss
 from puncta.codec.past import MOST_TAIL_BLOCKS, Past, PastTile, may_be_kept
 from puncta.codec.pipeline import Pipeline
 from puncta.codec.records import names_of, run_size
-from puncta.codec.skipping import needless
+from puncta.codec.skipping import Glance, needless
 from puncta.codec.tail import read_tail
 from puncta.errors import SettingsError, StreamError
 from puncta.formats.reader import Reader
@@ -86,9 +87,12 @@ class TiledStream(Placed):
         return fewer
 
     def runs(
-        self, pipeline: Pipeline, fields: Collection[str] | None = None, cell: float = 0.0
+        self,
+        pipeline: Pipeline,
+        fields: Collection[str] | None = None,
+        glance: Glance | None = None,
     ) -> Iterator[np.ndarray]:
-        """Other fields than `fields` may be left at zero, and colour as coarse as `cell`."""
+        """Other fields than `fields` may be left at zero."""
         entries, names = self.container.index.tiles, names_of(self.dtype)
         wanted = {at for at, name in enumerate(names) if fields is None or name in fields}
         is_kept = self.is_kept and may_be_kept(self.count, self.dtype)
@@ -103,8 +107,9 @@ class TiledStream(Placed):
             place, tile, is_whole = job
             if tile is None:
                 return self._decoded[place].records
+            own = replace(glance or Glance(), is_whole=is_whole)
             try:
-                decoded = self.decode(entries[place].number, tile, pipeline.workers, is_whole, cell)
+                decoded = self.decode(entries[place].number, tile, pipeline.workers, own)
             except StreamError as error:
                 return error
             if is_kept:
@@ -124,7 +129,7 @@ class TiledStream(Placed):
                 self.count -= entry.count
 
     def decode(
-        self, number: int, tile: Tile, workers: Workers, is_whole: bool = True, cell: float = 0.0
+        self, number: int, tile: Tile, workers: Workers, glance: Glance
     ) -> tuple[PastTile, "list[GroupField]"]:
         from puncta.codec.tile_decoder import decode_functions  # loads Numba, which takes 0.4 s
 
@@ -141,10 +146,14 @@ class TiledStream(Placed):
         else:
             reference = before.reference(number) if before else None
             records, functions = decode_functions(
-                chunks, self.dtype, tile.count, self._models, workers, reference, cell
+                chunks, self.dtype, tile.count, self._models, workers, reference, glance
             )
             decoded = PastTile.of(records, chunks)
-        if is_whole and not cell and hash_records(decoded.records) != tile.content_hash:
+        if (
+            glance.is_whole
+            and not glance.cell
+            and hash_records(decoded.records) != tile.content_hash
+        ):
             raise damaged(f"tile {number} decodes to the wrong content")
         return decoded, functions
 
@@ -203,7 +212,10 @@ class WholeFileStream(Placed):
         return run_size(self.count, self.dtype)
 
     def runs(
-        self, pipeline: Pipeline, fields: Collection[str] | None = None, cell: float = 0.0
+        self,
+        pipeline: Pipeline,
+        fields: Collection[str] | None = None,
+        glance: Glance | None = None,
     ) -> Iterator[np.ndarray]:
         return self._reader.runs(self.run_size)
 

@@ -8,7 +8,7 @@ from typing import BinaryIO, Self
 import numpy as np
 
 from puncta import formats
-from puncta.cloud import AXES, Cloud, Layout
+from puncta.cloud import AXES, Cloud, Layout, frame_of
 from puncta.codec.decoder import Stream, TiledStream, WholeFileStream
 from puncta.codec.pipeline import Pipeline
 from puncta.codec.preview import MOST_LEVELS, Preview
@@ -17,6 +17,7 @@ from puncta.codec.records import (
     copy_of,
     drain,
     joined,
+    moved_box,
     names_of,
     narrow,
     opaque,
@@ -24,6 +25,7 @@ from puncta.codec.records import (
     with_fields,
 )
 from puncta.codec.settings import FieldNames, parse_fields
+from puncta.codec.skipping import Glance, rows_in
 from puncta.errors import FormatError, SettingsError
 from puncta.formats.content import Content
 from puncta.formats.untying import untied, without_tail
@@ -64,14 +66,6 @@ def _meet(first: Box, second: Box) -> bool:
     return all(first[a] <= second[a + 3] and second[a] <= first[a + 3] for a in range(3))
 
 
-@np.errstate(all="ignore")
-def _rows_in(box: Box, cloud: Cloud) -> np.ndarray:
-    is_inside, (low, high) = np.ones(len(cloud), np.bool_), np.reshape(box, (2, 3))
-    for axis, column in enumerate(cloud.positions.T):
-        is_inside &= (column >= low[axis]) & (column <= high[axis])
-    return np.flatnonzero(is_inside)
-
-
 class Excerpt:
     def __init__(
         self, stream: Stream, selection: Selection, pipeline: Pipeline, whole_box: Box = ()
@@ -110,15 +104,23 @@ class Excerpt:
         preview = None
         if level is not None and self._whole_box:
             preview = Preview(self._whole_box, level, stream.layout)
-        # A frame's colour is needed in full, by the next frame or with the one before.
-        stops_early = preview and stream.number is None and stream.loss.approximated
-        runs = stream.runs(
-            self._pipeline, fields, preview.stored_cell if preview and stops_early else 0
-        )
+        runs = stream.runs(self._pipeline, fields, self._glance(preview))
         return (
             narrow(run, self.dtype)
             for run in _thinned(runs, stream.layout, self._selection, preview)
         )
+
+    def _glance(self, preview: Preview | None) -> Glance:
+        stream, box, glance = self.stream, self._selection.box, Glance()
+        if stream.number is not None:  # a frame is needed in full, by the next or with the last
+            return glance
+        if preview and stream.loss.approximated:
+            glance.cell = preview.stored_cell
+        if box and not (stream.layout and stream.layout.placement):
+            frame = frame_of(stream.layout)
+            slack = np.repeat([-1, 1], 3) * frame.is_scaled  # for the rounding there and back
+            glance.box = tuple(moved_box(box, frame.stored) + slack)
+        return glance
 
     def chunks(self) -> Iterator[Cloud]:
         layout = untied(self.stream.layout)[0]
@@ -174,7 +176,7 @@ def _thinned(
         preview = Preview(whole_box, selection.level, layout)
     for run in runs:
         if selection.box:
-            run = take(run, _rows_in(selection.box, Cloud.from_records(run, layout)))
+            run = take(run, rows_in(selection.box, [*Cloud.from_records(run, layout).positions.T]))
         if len(run := preview.thinned(run) if preview else run):
             yield run
 

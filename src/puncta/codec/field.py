@@ -15,6 +15,7 @@ from puncta.cloud import AXES, Cloud, frame_of, position_fields
 from puncta.codec.decoder import Stream, TiledStream
 from puncta.codec.positions import position_columns
 from puncta.codec.records import copy_of, moved_box, names_of, narrow, opaque, with_fields
+from puncta.codec.skipping import Glance
 from puncta.errors import SettingsError
 from puncta.metrics.fields import colour_peak
 from puncta.stream.chunk import Coder
@@ -86,7 +87,7 @@ class StreamField:
 
     def _decode(self, number: int) -> TileField:
         tile = self.stream.container.tile(number)
-        (records, _), groups = self.stream.decode(number, tile, self.workers)
+        (records, _), groups = self.stream.decode(number, tile, self.workers, Glance())
         if not groups:
             raise SettingsError(f"tile {number} holds no function of space")
         blank = np.zeros(1, records.dtype)

@@ -1,6 +1,6 @@
 """One chunk a field: through the value coder, or through zstd where that is smaller."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -100,6 +100,7 @@ def decode_field_chunks(
     models: Models,
     workers: Workers,
     reference: Reference | None = None,
+    sees: Callable[[np.ndarray], bool] | None = None,
 ) -> None:
     """Fill in the fields of those `chunks` that `coder` made."""
     payloads = payloads_by_field(chunks, coder)
@@ -110,6 +111,6 @@ def decode_field_chunks(
             values[...] = data.reshape(values.shape)
     elif payloads:
         before = before_for(coder, records, reference)
-        learnt = decode_fields(records, payloads, slabs, models, workers, before)
+        learnt = decode_fields(records, payloads, slabs, models, workers, before, sees)
         for chunk in (chunk for chunk in chunks if chunk.coder is coder):
             chunk.learnt.update(learnt[chunk.fields[0]])

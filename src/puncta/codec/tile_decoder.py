@@ -1,6 +1,7 @@
 """Turns a tile's chunks back into records, each coder after those that it reads."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from puncta.codec.positions import (
     position_numbers,
 )
 from puncta.codec.records import names_of
+from puncta.codec.skipping import Glance
 from puncta.codec.survey_chunks import decode_survey
 from puncta.codec.sweeps import decode_sweep
 from puncta.nn.models import Models
@@ -44,12 +46,10 @@ def decode_functions(
     models: Models,
     workers: Workers,
     before: Reference | None = None,
-    cell: float = 0.0,
+    glance: Glance | None = None,
 ) -> tuple[np.ndarray, list[GroupField]]:
-    """The records, and the functions of space behind any fields that LVAC coded.
-
-    For a preview, lossy fields may be as coarse as `cell`.
-    """
+    """The records, and the functions of space behind any fields that LVAC coded."""
+    glance = glance or Glance()
     if [(chunk.coder, len(chunk.fields)) for chunk in chunks] == [
         (Coder.ZSTD, len(names_of(dtype)))
     ]:
@@ -70,6 +70,7 @@ def decode_functions(
     decode_field_chunks(chunks, Coder.SCAN, records, Slab.cut(count, [], False), *given)
     if any(chunk.coder is Coder.VALUES for chunk in chunks):
         slabs = Slab.suiting(models, count, positions, is_octree or is_moved)
-        decode_field_chunks(chunks, Coder.VALUES, records, slabs, *given)
-    lossy.decode_chunks(chunks, records, positions, *given, cell)
+        sees = partial(glance.sees, positions) if glance.box else None
+        decode_field_chunks(chunks, Coder.VALUES, records, slabs, *given, sees)
+    lossy.decode_chunks(chunks, records, positions, *given, glance.cell)
     return records, decode_fields(chunks, records, positions, models, workers)

@@ -13,7 +13,7 @@ from puncta.stream.wire import Cursor, damaged, listed, varint
 from puncta.values.coder import REFERENCES
 from puncta.values.history import Before, History, Link, learnt_by
 from puncta.values.references import choose_references
-from puncta.values.scales import Scale, StoredScale, pack_scale
+from puncta.values.scales import Scale, StoredScale, Table, Whole, narrowest, pack_scale
 from puncta.values.scaling import Scaled, scaled
 from puncta.values.slabs import Part, Plan
 from puncta.values.splits import Split, choose_split
@@ -28,6 +28,21 @@ class Slab(Protocol):
     def code(
         self, models: Models, plans: Sequence[Plan], given: Sequence[np.ndarray | Part]
     ) -> list[Any]: ...
+
+
+@dataclass
+class Unread:
+    """Stands for a slab that is not decoded."""
+
+    rows: np.ndarray
+
+    def code(self, models: Models, plans: Sequence[Plan], given: Sequence[Any]) -> list[Any]:
+        return [narrowest(np.zeros(len(self.rows), np.int64), plan.limit) for plan in plans]
+
+
+def is_cellwise(scale: Scale) -> bool:
+    """Other scales have digits, which are read by the cells of every slab."""
+    return isinstance(scale, Table) or (isinstance(scale, Whole) and not scale.is_inexact)
 
 
 @dataclass(frozen=True)
@@ -155,8 +170,12 @@ def decode_fields(
     models: Models,
     workers: Workers,
     before: Before | None = None,
+    sees: Callable[[np.ndarray], bool] | None = None,
 ) -> dict[int, dict[str, Any]]:
-    """Fill in the fields of `records` that have a payload. Gives what was learnt from each."""
+    """Fill in the fields of `records` that have a payload. Gives what was learnt from each.
+
+    A slab may be left wrong unless the caller `sees` some of its rows.
+    """
     layouts: list[tuple[int, Layout, list[StoredScale]]] = []
     plans: list[Plan] = []
     parts: list[list[Part]] = [[] for _ in slabs]
@@ -179,6 +198,9 @@ def decode_fields(
         layouts.append((field, layout, scales))
         learnt[field] = learnt_by(records.dtype, field, histories)
 
+    stored = [scale for _, _, scales in layouts for scale in scales]
+    if sees and all(is_cellwise(each.scale) for each in stored):
+        slabs = [slab if sees(slab.rows) else Unread(slab.rows) for slab in slabs]
     jobs = zip(slabs, parts, strict=True)
     decoded = zip(*workers.map(lambda job: job[0].code(models, plans, job[1]), jobs), strict=True)
 
@@ -189,7 +211,6 @@ def decode_fields(
             cells[slab.rows] = piece
         return stored.restore(cells)
 
-    stored = [scale for _, _, scales in layouts for scale in scales]
     pieces = [next(decoded) if scale.scale.limit > 1 else () for scale in stored]
     columns = iter(workers.map(restore, zip(stored, pieces, strict=True)))
     for field, layout, scales in layouts:
