@@ -65,7 +65,8 @@ def test_a_recording_outlives_a_full_disk(folder, full_disk):
 
 
 INTERRUPTED = """
-import os, sys
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 from puncta import cli
 from puncta.stream.container import TileWriter
 sys.argv, number = sys.argv[:-1], sys.argv[-1]

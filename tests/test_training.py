@@ -127,7 +127,7 @@ def test_the_recipe_runs_on_the_corpus(corpus, folder, cli):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["missing", "-o", "m"], "no point cloud files"),
+        (["missing", "-o", "m"], "missing: No such file"),
         (["own", "-o", "own/ball.ply"], "already exists"),
         (["own", "-o", "m", "--recipe", "soup"], "--recipe is one of"),
     ],

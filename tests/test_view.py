@@ -2,7 +2,6 @@
 
 import io
 import shutil
-import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -98,7 +97,7 @@ def served(*arguments):
         try:
             yield process.stdout.readline().split()[2]
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
     assert process.returncode == 0
 
 
