@@ -91,14 +91,14 @@ def start_early():
 
 @pytest.fixture(scope="module")
 def native():
-    hashes = run(SAME_BYTES)
+    hashes = run(SAME_BYTES, OPENBLAS_NUM_THREADS="2")
     assert len(set(hashes)) == 24
     return hashes
 
 
-def test_a_process_that_flushes_denormals_writes_the_same_bytes(native):
+def test_a_process_that_flushes_denormals_and_has_one_blas_thread_writes_the_same_bytes(native):
     pytest.importorskip("torch")
-    assert run(SAME_BYTES, "flush") == native
+    assert run(SAME_BYTES, "flush", OPENBLAS_NUM_THREADS="1") == native
 
 
 def test_a_processor_with_no_vector_extensions_writes_the_same_bytes(native):

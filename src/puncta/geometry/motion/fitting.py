@@ -192,7 +192,7 @@ class Fit:
 
         def distance(places: np.ndarray) -> float:
             found = matches(patches._replace(places=places), goals, 1, tree)
-            return float(np.abs(goals.places[:, found] - places).sum(axis=0) @ patches.masses)
+            return float((np.abs(goals.places[:, found] - places) * patches.masses).sum())
 
         if distance(places + shift[:, None]) < distance(places):
             self.moves += shift.astype(np.float32)

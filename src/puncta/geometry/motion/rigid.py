@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import fft
 
+from puncta.geometry import least_squares
 from puncta.geometry.scan.groups import typical
 from puncta.stream.wire import Cursor, signed
 from puncta.values.reference import Reference
@@ -123,7 +124,7 @@ def refined(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Gauss-Newton steps on the distances to the planes, with ever less patience for far ones."""
     for number in range(ROUNDS if len(planes.keys) else 0):
-        points = rotation @ probes + shift[:, None]
+        points = np.einsum("ab,bn->an", rotation, probes) + shift[:, None]
         keys = keys_of(points, side)
         found = np.searchsorted(planes.keys, keys).clip(0, len(planes.keys) - 1)
         has_plane = planes.keys[found] == keys
@@ -133,8 +134,7 @@ def refined(
         variances = planes.variances[found] + (side * max(0.25 / 2**number, 0.015)) ** 2
         weights = 1 / (variances * np.square(1 + np.square(misses) / (6 * variances)))
         effects = np.concatenate([np.cross(points, normals, axis=0), normals])
-        normal = (effects * weights) @ effects.T + np.eye(6) / side**2
-        change = -np.linalg.solve(normal, effects @ (weights * misses))
+        change = -least_squares.fitted(effects, misses, weights, 1 / side**2)
         turn = rotation_of(*change[:3])
         rotation, shift = turn @ rotation, turn @ shift + change[3:]
         if number > 2 and np.abs(change).max() < SETTLED:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from puncta.geometry import least_squares
 from puncta.geometry.scan.groups import Groups, typical
 from puncta.geometry.scan.rings import Rings
 from puncta.geometry.scan.sensor import MOTION_SHAPE, TURN, motion_at, rotated
@@ -88,8 +89,7 @@ def _fitted(rings: Rings, firsts: np.ndarray, positions: np.ndarray, enough: flo
         for basis in np.ones(len(x)), centred:
             norms = groups.sums(weights * basis * basis) + 1e-100
             effects -= groups.each(groups.sums(effects * (weights * basis)) / norms) * basis
-        normal = (effects * weights) @ effects.T + DAMPING * weights.sum() * np.eye(18)
-        change = np.linalg.solve(normal, effects @ (weights * misses))
+        change = least_squares.fitted(effects, misses, weights, DAMPING * weights.sum())
         terms = terms + np.nan_to_num(change).reshape(MOTION_SHAPE) * scales
     return best
 

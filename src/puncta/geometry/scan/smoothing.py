@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from puncta.geometry import least_squares
+
 REACH = 8
 TERMS, TERMS_SINCE = 2 * REACH, 4
 WEIGHT_UNIT = 1 / 256
@@ -43,7 +45,7 @@ def terms_since(ranges: np.ndarray, forecasts: Iterable[np.ndarray]) -> list[np.
 def fit_smoothing(terms: list[np.ndarray], misses: np.ndarray) -> np.ndarray:
     sample = slice(0, None, len(misses) // SAMPLE + 1)
     rows = np.array([term[sample] for term in terms], np.float64)
-    weights = np.linalg.solve(rows @ rows.T + np.eye(len(rows)), rows @ misses[sample])
+    weights = least_squares.fitted(rows, misses[sample], 1.0, 1.0)
     return np.rint(weights / WEIGHT_UNIT).clip(-127, 127).astype(np.int8)
 
 
