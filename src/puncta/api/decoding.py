@@ -8,7 +8,7 @@ from pathlib import Path
 
 from puncta import formats
 from puncta.api.clouds import read, write_cloud
-from puncta.api.inputs import frames_in, stream_file
+from puncta.api.inputs import frames_in, naming, stream_file
 from puncta.api.opened import Opened
 from puncta.api.summary import Summary
 from puncta.codec.decoder import Stream
@@ -20,7 +20,7 @@ from puncta.codec.output import Drafts, cloud_file
 from puncta.codec.pipeline import Pipeline, Progress
 from puncta.codec.settings import FieldNames
 from puncta.codec.sources import CloudSource
-from puncta.errors import FormatError, SettingsError, StreamError, blaming
+from puncta.errors import FormatError, SettingsError, StreamError
 from puncta.formats.source import StrPath
 
 
@@ -54,10 +54,7 @@ def decode_file(
     if onto is not None:
         cloud = read(onto, threads=threads)
         path = output_name(source, path, suffix or CloudSource(cloud).suffix)
-        with (
-            Opened(source, threads, salvage) as opened,
-            blaming(source, SettingsError, StreamError),
-        ):
+        with Opened(source, threads, salvage) as opened, naming(source):
             cloud = selected(opened.functions.painted(cloud), selection)
             described = opened.info
         write_cloud(path, cloud, force, allow_loss, source, Path(onto))

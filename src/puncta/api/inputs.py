@@ -13,7 +13,7 @@ from puncta.codec.frames import Frames, open_frames
 from puncta.codec.names import FrameNames, in_natural_order, plain_name
 from puncta.codec.salvage import salvaged
 from puncta.codec.sources import CloudSource, require_regular_file
-from puncta.errors import FormatError, PunctaError, SettingsError, StreamError, blaming
+from puncta.errors import FormatError, SettingsError, StreamError, blaming
 from puncta.formats.source import StrPath
 
 Data = bytes | bytearray | memoryview
@@ -52,10 +52,10 @@ def stream_file(source: StrPath | Data) -> BinaryIO:
     return Path(source).open("rb")
 
 
-def naming(source: StrPath | Data, *kinds: type[PunctaError]) -> AbstractContextManager[None]:
+def naming(source: StrPath | Data) -> AbstractContextManager[None]:
     if isinstance(source, Data):
         return nullcontext()
-    return blaming(source, SettingsError, StreamError, *kinds)
+    return blaming(source, SettingsError, StreamError)
 
 
 @contextmanager

@@ -96,11 +96,12 @@ class TiledStream(Placed):
         entries, names = self.container.index.tiles, names_of(self.dtype)
         wanted = {at for at, name in enumerate(names) if fields is None or name in fields}
         is_kept = self.is_kept and may_be_kept(self.count, self.dtype)
+        needs_all = is_kept or len(wanted) == len(names)
 
         def read(place: int) -> tuple[int, Tile | None, bool]:
             if place in self._decoded:
                 return place, None, True
-            skipped = () if is_kept else needless(self.container.head(place).chunks, wanted)
+            skipped = () if needs_all else needless(self.container.head(place).chunks, wanted)
             return place, self.container.tile(place, skipped), not skipped
 
         def decode(job: tuple[int, Tile | None, bool]) -> np.ndarray | StreamError:
